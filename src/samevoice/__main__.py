@@ -1,0 +1,3 @@
+from samevoice.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""From embeddings to calibrated scores: projection, PLDA, quality, cohorts, calibration."""

@@ -1,0 +1,1 @@
+"""Noise, channels and the grid of conditions."""

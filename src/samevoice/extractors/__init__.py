@@ -1,0 +1,1 @@
+"""From frames to one vector a recording."""

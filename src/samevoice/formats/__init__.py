@@ -1,0 +1,1 @@
+"""The files that samevoice reads and writes."""

@@ -1,0 +1,1 @@
+"""Gaussian mixtures, codebooks, speaker models and their scores."""

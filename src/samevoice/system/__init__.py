@@ -1,0 +1,1 @@
+"""The System: all that turns two recordings into a likelihood ratio and a decision."""
