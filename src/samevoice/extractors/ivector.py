@@ -1,0 +1,161 @@
+"""The total-variability model of Dehak et al. (2011): a recording's supervector is m + T w, and w is its i-vector.
+
+With a recording's counts N_c and first-order sums F_c, centred and whitened by the background model, w has the
+posterior precision L = I + sum_c N_c T_c' T_c and the mean L^-1 sum_c T_c' F_c. Symmetric matrices are held in LAPACK's
+rectangular full packed form, which halves the large products and still factorises at full speed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from samevoice.arrays import Floats, Ints
+from samevoice.mixtures.gmm import Gmm
+from samevoice.parallel import map_blocks, spans
+
+
+@dataclass(frozen=True)
+class IvectorExtractor:
+    background: Gmm
+    #: T, transposed and whitened: (rank, n_components * dim).
+    loadings: Floats
+    #: Neighbouring frames are far from independent, so each counts as this much of an observation.
+    frame_weight: float
+
+    @property
+    def dim(self) -> int:
+        return len(self.loadings)
+
+    def summarise(self, frames: Floats) -> Floats:
+        """All that the i-vector depends on, as one row: the counts, then the centred and whitened sums."""
+        return summarise(frames, self.background, self.frame_weight)
+
+    def embed(self, summaries: Sequence[Floats]) -> Floats:
+        """The i-vectors (n, rank) of what `summarise` gave."""
+        factors, projections = self._factorised(np.asarray(summaries, np.float32))
+        return _solved(factors, projections)
+
+    @cached_property
+    def _loadings(self) -> Floats:
+        return self.loadings.astype(np.float32)
+
+    @cached_property
+    def _squares(self) -> Floats:
+        """T_c' T_c for each component, packed."""
+        blocks = self._loadings.reshape(self.dim, len(self.background.weights), -1)
+        squares = np.empty((blocks.shape[1], len(_packing(self.dim))), np.float32)
+        for component, square in enumerate(squares):
+            block = np.ascontiguousarray(blocks[:, component])
+            np.take(block @ block.T.copy(), _packing(self.dim), out=square, mode="wrap")
+        return squares
+
+    def _factorised(self, summaries: Floats) -> tuple[Floats, Floats]:
+        """The packed Cholesky factor of each L, and each sum_c T_c' F_c."""
+        n_components = len(self.background.weights)
+        factors = summaries[:, :n_components] @ self._squares
+        factors[:, _diagonal(self.dim)] += 1
+        for factor in factors:
+            factor[:], _ = lapack.spftrf(self.dim, factor, overwrite_a=True)
+        return factors, summaries[:, n_components:] @ self._loadings.T
+
+    def expectations(self, summaries: Floats) -> "Expectations":
+        """The E step over a block of recordings."""
+        summaries = np.asarray(summaries, np.float32)
+        n_components, (rows, columns) = len(self.background.weights), np.divmod(_packing(self.dim), self.dim)
+        moments, projections = self._factorised(summaries)
+        vectors = _solved(moments, projections)
+        log_determinants = 2 * np.log(moments[:, _diagonal(self.dim)]).sum(dtype=np.float64)
+        for moment, vector in zip(moments, vectors, strict=True):
+            moment[:] = lapack.spftri(self.dim, moment, overwrite_a=True)[0] + vector[rows] * vector[columns]
+        return Expectations(
+            summaries[:, :n_components].T @ moments,
+            vectors.T @ summaries[:, n_components:],
+            moments.sum(axis=0, dtype=np.float64),
+            len(summaries),
+            0.5 * float(np.sum(vectors * projections, dtype=np.float64) - log_determinants),
+        )
+
+    def maximised(self, expected: "Expectations") -> "IvectorExtractor":
+        """The M step, then the minimum-divergence step, which rescales T so that the i-vectors stay white."""
+        cross = expected.cross.reshape(self.dim, len(self.background.weights), -1)
+        parts = map_blocks(_solve_components, spans(cross.shape[1], 16), expected.weighted_moments, cross)
+        loadings = np.concatenate(list(parts), axis=1).reshape(self.dim, -1)
+        spread = np.linalg.cholesky(_unpacked(expected.moments / expected.count, self.dim))
+        return IvectorExtractor(self.background, spread.T.astype(np.float32) @ loadings, self.frame_weight)
+
+    @classmethod
+    def initial(cls, background: Gmm, summaries: Floats, rank: int, frame_weight: float) -> Self:
+        """A start for EM: the principal directions of some recordings' MAP-adapted supervectors."""
+        n_components = len(background.weights)
+        summaries = np.asarray(summaries, np.float32)
+        counts, sums = summaries[:, :n_components], summaries[:, n_components:]
+        offsets = (sums.reshape(*counts.shape, -1) / (counts[..., None] + _RELEVANCE)).reshape(len(sums), -1)
+        _, directions = np.linalg.eigh(offsets @ offsets.T)
+        return cls(background, directions[:, : -rank - 1 : -1].T @ offsets / len(offsets) ** 0.5, frame_weight)
+
+
+_RELEVANCE = 4.0
+
+
+@dataclass
+class Expectations:
+    """The E step's sums over recordings. Those of several blocks add."""
+
+    weighted_moments: Floats  # sum of N_c E[w w'], packed: (n_components, rank (rank + 1) / 2)
+    cross: Floats  # sum of E[w] F': (rank, n_components * dim)
+    moments: Floats  # sum of E[w w'], packed
+    count: int
+    #: The log likelihood, less the terms that T does not affect.
+    objective: float
+
+    def __iadd__(self, other: Self) -> Self:
+        self.weighted_moments += other.weighted_moments
+        self.cross += other.cross
+        self.moments += other.moments
+        self.count += other.count
+        self.objective += other.objective
+        return self
+
+
+def summarise(frames: Floats, background: Gmm, frame_weight: float) -> Floats:
+    sums = background.statistics(frames, squares=False).sums * frame_weight
+    centred = (sums[:, 1:] - sums[:, :1] * background.means) / np.sqrt(background.variances)
+    return np.concatenate([sums[:, 0], centred.ravel()], dtype=np.float32)
+
+
+def _solved(factors: Floats, projections: Floats) -> Floats:
+    rank = projections.shape[1]
+    solutions = [lapack.spftrs(rank, *pair)[0][:, 0] for pair in zip(factors, projections[..., None], strict=True)]
+    return np.array(solutions).reshape(-1, rank)
+
+
+def _solve_components(components: slice, weighted_moments: Floats, cross: Floats) -> Floats:
+    rank = len(cross)
+    ridge = 1e-3 * np.eye(rank)  # keeps a component that no recording visits at zero
+    solved = [
+        np.linalg.solve(_unpacked(weighted_moments[component], rank) + ridge, cross[:, component])
+        for component in range(components.start, components.stop)
+    ]
+    return np.stack(solved, axis=1, dtype=np.float32)
+
+
+@cache
+def _packing(rank: int) -> Ints:
+    """Where in a flat (rank, rank) matrix each packed value comes from."""
+    return lapack.dtrttf(np.arange(rank * rank, dtype=np.float64).reshape(rank, rank))[0].astype(np.intp)
+
+
+@cache
+def _diagonal(rank: int) -> Ints:
+    return np.flatnonzero(_packing(rank) % (rank + 1) == 0)
+
+
+def _unpacked(packed: Floats, rank: int) -> Floats:
+    rows, columns = np.divmod(_packing(rank), rank)
+    matrix = np.empty((rank, rank))
+    matrix[rows, columns] = matrix[columns, rows] = packed
+    return matrix

@@ -1,0 +1,63 @@
+"""The whole front end: samples in; speech frames and measures of quality out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from samevoice.arrays import Bools, Floats
+from samevoice.audio.decode import RATE
+from samevoice.errors import InputError
+from samevoice.features.cepstra import feature_frames
+from samevoice.features.detection import detect_speech, widened
+from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
+from samevoice.features.measures import measure
+from samevoice.features.spectra import band_powers
+
+_HALF_BAND_TAPS = 63
+
+
+@dataclass(frozen=True)
+class Analysis:
+    #: Features of the speech frames, (n_kept, dim).
+    frames: Floats
+    #: Which of all the 10 ms frames hold speech.
+    speech: Bools
+    #: One value for each name in `MEASURES`.
+    measures: Floats
+
+    @property
+    def speech_s(self) -> float:
+        return int(self.speech.sum()) / FRAMES_PER_S
+
+
+def analyse(samples: Floats, front_end: FrontEnd) -> Analysis:
+    """Analyse 16 kHz mono `samples`."""
+    return analyse_bands(*bands_of(samples, front_end), front_end)
+
+
+def bands_of(samples: Floats, front_end: FrontEnd) -> tuple[Floats, Floats]:
+    """The first, costly half of `analyse`: mel and survey band powers. A prefix of both is that of the samples."""
+    peak = max(float(samples.max(initial=0)), -float(samples.min(initial=0)))
+    if peak > 1e6 or 0 < peak < 1e-6:  # squares would leave float32's range
+        samples = (samples.astype(np.float64) / peak).astype(np.float32)
+    mel, survey = band_powers(samples if front_end.rate_hz == RATE else _halved(samples), front_end)
+    if not len(mel):
+        raise InputError(f"is only {len(samples) / RATE:.3f} s long; give a second or more of speech")
+    return mel, survey
+
+
+def analyse_bands(mel: Floats, survey: Floats, front_end: FrontEnd, *, speech: Bools | None = None) -> Analysis:
+    """The second half of `analyse`. `speech` overrides the detector's choice of frames."""
+    activity = detect_speech(survey)
+    speech = activity.speech if speech is None else speech
+    kept = widened(speech, round(front_end.margin_s * FRAMES_PER_S)) if front_end.margin_s else speech
+    frames = feature_frames(mel, kept, front_end) if kept.any() else np.empty((0, front_end.dim), np.float32)
+    return Analysis(frames, speech, measure(survey, activity))
+
+
+def _halved(samples: Floats) -> Floats:
+    """16 kHz to 8 kHz, through a windowed-sinc low-pass filter."""
+    taps = np.sinc((np.arange(_HALF_BAND_TAPS) - _HALF_BAND_TAPS // 2) * 0.475) * np.kaiser(_HALF_BAND_TAPS, 6)
+    padded = np.pad(samples, _HALF_BAND_TAPS // 2 + 1)[1:]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, _HALF_BAND_TAPS)[: len(samples) : 2]
+    return np.einsum("ij,j->i", windows, (taps / taps.sum()).astype(np.float32))

@@ -1,0 +1,56 @@
+"""Band powers to feature frames: logarithm, cosine transform, deltas and mean normalisation."""
+
+from functools import cache
+
+import numpy as np
+
+from samevoice.arrays import Bools, Floats
+from samevoice.features.front_end import FrontEnd
+
+KALDI_FLOOR = np.finfo(np.float32).eps
+
+
+def feature_frames(mel: Floats, kept: Bools, front_end: FrontEnd) -> Floats:
+    """Features (n_kept, dim) of the `kept` rows of `mel`. Deltas are taken before frames are dropped."""
+    parts = [_statics(mel, kept, front_end)]
+    for width in front_end.deltas:
+        parts.append(deltas(parts[-1][:, :width]))
+    frames = np.hstack([part[kept] for part in parts]) if front_end.deltas else parts[0][kept]
+    if front_end.mean_normalise:
+        frames -= frames.mean(axis=0, dtype=np.float64).astype(np.float32)
+    return frames
+
+
+def deltas(frames: Floats) -> Floats:
+    """The regression slope over five frames, with the edge frames repeated."""
+    padded = np.concatenate([frames[:1], frames[:1], frames, frames[-1:], frames[-1:]])
+    slope = padded[4:] - padded[:-4]
+    slope *= 2
+    slope += padded[3:-1]
+    slope -= padded[1:-3]
+    slope *= 0.1
+    return slope
+
+
+def _statics(mel: Floats, kept: Bools, front_end: FrontEnd) -> Floats:
+    if front_end.kaldi_scale is None:
+        level = float((kept.astype(np.float32) @ mel).mean()) / max(int(kept.sum()), 1)
+        powers = mel * np.float32(1 / max(level, 1e-30))
+        powers += np.float32(10 ** (front_end.floor_db / 10))
+    else:
+        powers = mel * np.float32(front_end.kaldi_scale**2)
+        np.maximum(powers, KALDI_FLOOR, out=powers)
+    energy = np.log(powers.mean(axis=1)) if front_end.energy else None
+    statics = np.log(powers, out=powers)
+    if front_end.n_cepstra:
+        statics = statics @ _cosines(front_end.n_bands, front_end.n_cepstra)
+    if energy is not None:
+        statics[:, 0] = energy
+    return statics
+
+
+@cache
+def _cosines(n_bands: int, n_cepstra: int) -> Floats:
+    """The orthonormal DCT-II, (n_bands, n_cepstra)."""
+    cosines = np.cos(np.pi / n_bands * np.outer(np.arange(n_bands) + 0.5, np.arange(n_cepstra)))
+    return (cosines / np.linalg.norm(cosines, axis=0)).astype(np.float32)

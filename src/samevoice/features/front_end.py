@@ -1,0 +1,65 @@
+"""The settings that turn samples into frames. A System stores them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from samevoice.errors import InputError
+
+FRAMES_PER_S = 100
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    """Log mel band powers or their cepstra, every 10 ms, with Kaldi's framing and triangles."""
+
+    rate_hz: Literal[8000, 16000] = 16000
+    frame_s: float = 0.025
+    window: Literal["hamming", "povey"] = "hamming"
+    preemphasis: float = 0.97
+    enhancement: Literal["none", "ml-stsa"] = "none"
+    spectrum: Literal["fft", "swlp"] = "fft"
+    swlp_order: int = 20
+    n_bands: int = 40
+    low_hz: float = 20.0
+    high_hz: float = 7600.0
+    #: Added to each band, in dB relative to the speech's mean band power. With it, the level changes nothing.
+    floor_db: float = -50.0
+    #: Instead of that floor, scale the samples by this and use Kaldi's fixed one, as pretrained networks expect.
+    kaldi_scale: float | None = None
+    #: Cepstra to keep, counting c0. With 0, the log band powers are the features.
+    n_cepstra: int = 24
+    #: Put the frame's log energy in the place of c0.
+    energy: bool = False
+    #: How many of the leading values get deltas, and then how many of those get deltas again.
+    deltas: tuple[int, ...] = (24, 24)
+    mean_normalise: bool = True
+    #: Frames this near to detected speech are kept too.
+    margin_s: float = 0.0
+
+    def __post_init__(self) -> None:
+        widths = (self.n_cepstra or self.n_bands, *self.deltas)
+        for holds, problem in (
+            (0.01 <= self.frame_s <= 0.128, "frame_s must be from 0.01 to 0.128"),
+            (0 <= self.preemphasis <= 1, "preemphasis must be from 0 to 1"),
+            (0 <= self.low_hz < self.high_hz <= self.rate_hz / 2, "low_hz and high_hz must rise within half the rate"),
+            (2 <= self.n_bands <= 256, "n_bands must be from 2 to 256"),
+            (0 <= self.n_cepstra <= self.n_bands, "n_cepstra must be from 0 to n_bands"),
+            (1 <= self.swlp_order <= 64, "swlp_order must be from 1 to 64"),
+            (-120 <= self.floor_db <= 0, "floor_db must be from -120 to 0"),
+            (0 <= self.margin_s <= 3600, "margin_s must be from 0 to 3600"),
+            (min(widths) > 0 and sorted(widths, reverse=True) == list(widths), "deltas must not outnumber the values"),
+        ):
+            if not holds:
+                raise InputError(f"front_end: {problem}")
+
+    @property
+    def frame_length(self) -> int:
+        return round(self.frame_s * self.rate_hz)
+
+    @property
+    def n_fft(self) -> int:
+        return 1 << (self.frame_length - 1).bit_length()
+
+    @property
+    def dim(self) -> int:
+        return (self.n_cepstra or self.n_bands) + sum(self.deltas)

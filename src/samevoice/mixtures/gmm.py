@@ -1,0 +1,144 @@
+"""Gaussian mixtures with diagonal covariances, trained by EM over blocks of frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from samevoice.arrays import Floats
+from samevoice.errors import InputError
+from samevoice.parallel import map_blocks, spans
+from samevoice.progress import track
+
+#: Frames times components in one block: its log densities stay in the processor's cache.
+BLOCK_CELLS = 1 << 17
+TASK_FRAMES = 1 << 15
+#: Shares of the data's own variance below which no component may shrink.
+VARIANCE_FLOOR = 0.01
+MIN_FRAMES_PER_COMPONENT = 4
+#: exp of anything lower is a subnormal float32, which some processors multiply a hundred times more slowly.
+_NEGLIGIBLE = -60.0
+_SPLIT_DEVIATIONS = 0.25
+_GROWING_FRAMES_PER_COMPONENT, _GROWING_ITERATIONS = 500, 3
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Baum-Welch statistics. Those of several blocks add."""
+
+    #: For each component, the posterior-weighted sums of `expand`'s columns: (n_components, 1 + dim) or 1 + 2 dim.
+    sums: Floats
+    log_likelihood: float
+
+    @property
+    def counts(self) -> Floats:
+        return self.sums[:, 0]
+
+    def __add__(self, other: Self) -> "Statistics":
+        return Statistics(self.sums + other.sums, self.log_likelihood + other.log_likelihood)
+
+
+def expand(frames: Floats) -> Floats:
+    """Rows of (1, x, x squared), in which a diagonal Gaussian's log density is linear."""
+    dim = frames.shape[1]
+    expanded = np.empty((len(frames), 1 + 2 * dim), np.float32)
+    expanded[:, 0] = 1
+    expanded[:, 1 : 1 + dim] = frames
+    np.square(expanded[:, 1 : 1 + dim], out=expanded[:, 1 + dim :])
+    return expanded
+
+
+def exponentiate(log_densities: Floats) -> tuple[Floats, Floats]:
+    """Turn (..., n_components, n_frames) into posteriors up to a factor a frame, in place.
+
+    Returns each frame's sum of them, and its log likelihood.
+    """
+    top = log_densities.max(axis=-2, keepdims=True)
+    log_densities -= top
+    np.maximum(log_densities, _NEGLIGIBLE, out=log_densities)
+    np.exp(log_densities, out=log_densities)
+    totals = np.ones(log_densities.shape[-2], np.float32) @ log_densities
+    return totals, top[..., 0, :] + np.log(totals)
+
+
+@dataclass(frozen=True)
+class Gmm:
+    weights: Floats  # (n_components,)
+    means: Floats  # (n_components, dim)
+    variances: Floats  # (n_components, dim)
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """`coefficients @ expand(frames).T` is the log of each component's weighted density at each frame."""
+        precisions = 1 / self.variances.astype(np.float64)
+        constants = np.log(self.weights) - 0.5 * (np.log(2 * np.pi / precisions) + self.means**2 * precisions).sum(1)
+        return np.column_stack([constants, self.means * precisions, -0.5 * precisions]).astype(np.float32)
+
+    def statistics(self, frames: Floats, *, squares: bool = True) -> Statistics:
+        """The E step. Without `squares`, only the counts and the first-order sums are gathered."""
+        n_components, dim = self.means.shape
+        sums, log_likelihood = np.zeros((n_components, 1 + dim * (2 if squares else 1))), 0.0
+        for rows in spans(len(frames), max(BLOCK_CELLS // n_components, 256)):
+            expanded = expand(frames[rows])
+            posteriors = self.coefficients @ expanded.T
+            totals, log_likelihoods = exponentiate(posteriors)
+            # Normalising the frames is cheaper than normalising the posteriors, and gives the same product.
+            sums += posteriors @ (expanded[:, : sums.shape[1]] / totals[:, None])
+            log_likelihood += float(log_likelihoods.sum(dtype=np.float64))
+        return Statistics(sums, log_likelihood)
+
+    def improved(self, frames: Floats, variance_floor: Floats) -> tuple["Gmm", float]:
+        """One EM iteration, and the mean log likelihood of a frame before it."""
+        blocks: Sequence[Floats] = [frames[rows] for rows in spans(len(frames), TASK_FRAMES)]
+        parts = map_blocks(self.statistics, blocks)
+        total = sum(parts, next(parts))
+        dim = self.means.shape[1]
+        counts = np.maximum(total.counts, 1e-10)[:, None]
+        means = total.sums[:, 1 : 1 + dim] / counts
+        variances = np.maximum(total.sums[:, 1 + dim :] / counts - means**2, variance_floor)
+        # A component that has lost its frames keeps its place, which cannot lower the likelihood.
+        starved = counts < 1
+        means, variances = np.where(starved, self.means, means), np.where(starved, self.variances, variances)
+        return Gmm(counts[:, 0] / counts.sum(), means, variances), total.log_likelihood / len(frames)
+
+    @classmethod
+    def fit(cls, frames: Floats, n_components: int, *, n_iterations: int = 8, description: str | None = None) -> "Gmm":
+        """Grow a mixture from one Gaussian by splitting its heaviest components. No randomness is involved."""
+        if len(frames) < MIN_FRAMES_PER_COMPONENT * n_components:
+            raise InputError(
+                f"{len(frames)} frames of speech are too few for {n_components} components, which need "
+                f"{MIN_FRAMES_PER_COMPONENT * n_components}; give more speech or choose a smaller model"
+            )
+        sample = _thinned(frames, 100_000).astype(np.float64)
+        variance = np.maximum(sample.var(axis=0), 1e-6)
+        floor = VARIANCE_FLOOR * variance
+        gmm = Gmm(np.ones(1), sample.mean(axis=0)[None], variance[None])
+        while len(gmm.weights) < n_components:
+            gmm = gmm._split(min(len(gmm.weights), n_components - len(gmm.weights)), variance)
+            few = _thinned(frames, _GROWING_FRAMES_PER_COMPONENT * len(gmm.weights))
+            for _ in range(_GROWING_ITERATIONS):
+                gmm, _ = gmm.improved(few, floor)
+        for _ in track(range(n_iterations), description, n_iterations) if description else range(n_iterations):
+            gmm, _ = gmm.improved(frames, floor)
+        return gmm
+
+    def _split(self, count: int, data_variance: Floats) -> "Gmm":
+        """Part the `count` heaviest components, most along the axes on which each is widest for the data."""
+        chosen = np.argsort(-self.weights, kind="stable")[:count]
+        widths = self.variances[chosen] / data_variance
+        signs = np.where(np.sin(np.outer(chosen + count, np.arange(1, widths.shape[1] + 1)) ** 2.0) < 0, -1, 1)
+        step = _SPLIT_DEVIATIONS * np.sqrt(self.variances[chosen]) * signs * widths / widths.max(axis=1, keepdims=True)
+        weights, means = self.weights.copy(), self.means.copy()
+        weights[chosen] /= 2
+        means[chosen] -= step
+        return Gmm(
+            np.concatenate([weights, weights[chosen]]),
+            np.concatenate([means, self.means[chosen] + step]),
+            np.concatenate([self.variances, self.variances[chosen]]),
+        )
+
+
+def _thinned(frames: Floats, about: int) -> Floats:
+    return frames[:: max(len(frames) // about, 1)]
