@@ -1,0 +1,67 @@
+"""Split the lines of a text table into cells, by each of the separators that people use."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from samevoice.errors import InputError
+
+#: A line's number, counted from 1, and its cells.
+Row: TypeAlias = tuple[int, list[str]]
+
+#: Any run of spaces and tabs.
+SPACES = " "
+#: The same, but not inside something that ends like an audio file's name.
+SPACES_OUTSIDE_PATHS = "  "
+#: In order of preference when several read a file equally well.
+SEPARATORS = ("\t", ";", ",", "|", SPACES, SPACES_OUTSIDE_PATHS)
+
+_QUOTED = r'"(?:[^"]|"")*"(?!\S)'
+_WORD = re.compile(rf"{_QUOTED}|\S+", re.ASCII)
+_PATH = re.compile(
+    rf"{_QUOTED}|^(?:[-+.,\d]+(?:e[-+]?\d+)?|(?:non-?)?target|true|false)(?!\S)"
+    r"|\S.{0,1000}?\.(?:wav|flac|mp3|opus|ogg|m4a|aac|sph|amr|webm|mp4|aiff?|wma)(?!\S)|\S+",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+def split_rows(text: str, separator: str) -> Iterator[Row]:
+    """The rows that hold anything, without their quotes, their padding and any empty cells at the end."""
+    lines = io.StringIO(text)
+    for number, cells in _spaced(lines, separator) if separator.startswith(SPACES) else _delimited(lines, separator):
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield number, cells
+
+
+def _spaced(lines: io.StringIO, separator: str) -> Iterator[Row]:
+    pattern = _WORD if separator == SPACES else _PATH
+    for number, line in enumerate(lines, 1):
+        cells = pattern.findall(line.strip())
+        yield number, [_unquote(cell) for cell in cells] if '"' in line else cells
+
+
+def _unquote(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
+
+
+def _delimited(lines: io.StringIO, separator: str) -> Iterator[Row]:
+    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            if reader.line_num > start:
+                _check_closed(cells, separator, start)
+            yield start, [cell.strip() for cell in cells]
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"line {start} cannot be split into cells ({error}); look for a quote left open") from error
+
+
+def _check_closed(cells: list[str], separator: str, line: int) -> None:
+    """A note may run over several lines, but a cell that swallows whole rows comes from a stray quote."""
+    for cell in cells:
+        if any(part.count(separator) >= max(len(cells) - 1, 1) for part in cell.split("\n")[1:]):
+            raise InputError(f"line {line} opens a quote that runs over the rows below it; close or remove it")

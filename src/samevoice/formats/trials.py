@@ -1,0 +1,214 @@
+"""Trial lists and score lists, in the layouts of Kaldi, VoxCeleb, WeSpeaker, SpeechBrain, NIST, bob and R."""
+
+import gzip
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from samevoice.arrays import Bools, Floats, Ints
+from samevoice.errors import InputError
+from samevoice.formats.output import PathLike, replacing
+from samevoice.formats.table import NUMBER, Aliases, Table, read_any_table
+
+SIDES = ("reference", "probe")
+SPEAKER_COLUMNS = ("reference_speaker", "probe_speaker")
+
+_SIDE_WORDS = ("utt", "file", "path", "audio", "wav", "id")
+_ALIASES: Aliases = {
+    "reference": (
+        *(name + tail for name in ("reference", "ref", "enrol", "enroll", "enrollment", "enrolment", "model")
+          for tail in ("", *_SIDE_WORDS)),
+        "bio_ref_template_id", "bio_ref_reference_id", *(f"{word}1" for word in _SIDE_WORDS),
+    ),
+    "probe": (
+        *(name + tail for name in ("probe", "test", "segment") for tail in ("", *_SIDE_WORDS)),
+        "probe_template_id", "probe_key", *(f"{word}2" for word in _SIDE_WORDS),
+    ),
+    "score": ("llr", "scores", "similarity", "cosine"),
+    "label": ("targettype", "target", "is_target", "labels", "key", "truth", "same", "same_speaker"),
+    "reference_speaker": ("bio_ref_subject_id", "ref_speaker", "enrol_speaker", "enroll_speaker", "speaker1", "spk1"),
+    "probe_speaker": ("probe_subject_id", "test_speaker", "speaker2", "spk2"),
+}  # fmt: skip
+_TARGET = ("target", "1", "true", "tgt", "tar", "t", "yes", "y", "same", "genuine", "1.0", "1,0", "+1")
+_NONTARGET = (
+    *("nontarget", "0", "false", "imp", "non", "f", "no", "n", "different", "impostor", "0.0", "0,0", "-1"),
+    *("non-target", "non_target", "non target", "imposter", "-1.0"),
+)
+_LABELS = dict.fromkeys(_TARGET, True) | dict.fromkeys(_NONTARGET, False)
+
+# Layouts without a header: r and p are the two ids, R and P their speakers, s the score, l the label.
+_ROLES = dict(zip("rpRPsl", (*SIDES, *SPEAKER_COLUMNS, "score", "label"), strict=True))
+_TRIAL_LAYOUTS = ("rp", "rpl", "lrp")
+_SCORE_LAYOUTS = ("sl", "ls", "rps", "srp", "rpsl", "rpls", "lrps", "srpl", "slrp", "lsrp")
+_BOB_LAYOUTS = ("RPps", "RrPps")
+_SAMPLE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class TrialList:
+    """Trials in file order. `reference` and `probe` index `ids`, which holds each id of either side once."""
+
+    ids: list[str]
+    reference: Ints
+    probe: Ints
+    labels: Bools | None = None
+
+    def __len__(self) -> int:
+        return len(self.reference)
+
+
+def read_trials(path: PathLike) -> TrialList:
+    """A list of pairs, labelled or not. Repeated pairs are kept."""
+    table = read_trial_table(path)
+    ids, (reference, probe) = number_ids(*map(table.text, SIDES))
+    return TrialList(ids.to_list(), reference, probe, labels_of(table))
+
+
+def read_trial_table(path: PathLike) -> Table:
+    """A trial list or key with all its columns, among them `reference`, `probe` and perhaps `label`."""
+    table = _read(
+        path, _TRIAL_LAYOUTS + _SCORE_LAYOUTS[4:], "`reference probe`, with a label first, last or not at all"
+    )
+    table.require(*SIDES)
+    return table
+
+
+def read_score_table(path: PathLike) -> Table:
+    """A score list with all its columns, among them `score` and perhaps `reference`, `probe` and `label`."""
+    table = _read(path, _SCORE_LAYOUTS + _BOB_LAYOUTS, "`reference probe score` or `score reference probe`")
+    table.require("score")
+    return table
+
+
+def labels_of(table: Table) -> Bools | None:
+    """Which rows are targets: by their label, or else by whether their two speakers are the same."""
+    if "label" not in table:
+        if all(column in table for column in SPEAKER_COLUMNS):
+            return (table.text(SPEAKER_COLUMNS[0]) == table.text(SPEAKER_COLUMNS[1])).to_numpy()
+        return None
+    words, (codes,) = number_ids(table.text("label"))
+    meanings = [_LABELS.get(word.lower()) for word in words]
+    if None in meanings:
+        code = meanings.index(None)
+        raise table.error(
+            int(np.argmax(codes == code)), f"has the label {words[code]!r:.40}; use target and nontarget, or 1 and 0"
+        )
+    return np.array(meanings, dtype=bool)[codes]
+
+
+def number_ids(*columns: pl.Series) -> tuple[pl.Series, list[Ints]]:
+    """The distinct texts of some columns in order of appearance, and each column as indices into them."""
+    ids = pl.concat([column.unique(maintain_order=True) for column in columns]).unique(maintain_order=True)
+    kind = pl.Enum(ids)
+    return ids, [column.cast(kind).to_physical().to_numpy().astype(np.int32) for column in columns]
+
+
+def _read(path: PathLike, layouts: tuple[str, ...], expected: str) -> Table:
+    table = read_any_table(path, _ALIASES, lambda cells: any(_fits(cells, layout) for layout in layouts))
+    if table.has_header:
+        others = [name for name in table.rows.columns if name not in _ALIASES and not name.isdigit()]
+        if len(others) == 2 and not any(name in table for name in (*SIDES, *SPEAKER_COLUMNS)):
+            sample = table.rows[others].head(_SAMPLE_ROWS).drop_nulls()
+            if set(sample[others[0]]) & set(sample[others[1]]):  # two columns of ids, under names of the user's own
+                return table.renamed(dict(zip(others, SIDES, strict=True)))
+        return table
+    layout = _choose_layout(table, layouts, expected)
+    return table.renamed({str(at): _ROLES[role] for at, role in enumerate(layout, 1)})
+
+
+def _is_label(cell: str) -> bool:
+    return cell.lower() in _LABELS
+
+
+def _is_score(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell)) or cell.lower().lstrip("+-") in ("nan", "inf", "infinity")
+
+
+_TESTS: dict[str, Callable[[str], bool]] = {"s": _is_score, "l": _is_label}
+
+
+def _fits(cells: list[str], layout: str) -> bool:
+    if layout == "rp" and re.search(r"(^|\s)(non)?target$|^[01]$", " ".join(cells[-1:])) and " " in "".join(cells):
+        return False  # a trial with both spaces and tabs between its cells
+    wide_enough = len(cells) == len(layout) or (layout == "rpsl" and len(cells) > 4)  # WeSpeaker adds quality columns
+    return wide_enough and all(_TESTS[role](cell) for role, cell in zip(layout, cells, strict=False) if role in _TESTS)
+
+
+def _choose_layout(table: Table, layouts: tuple[str, ...], expected: str) -> str:
+    """The layout that most rows fit. Ids may be numbers too, so a tie goes to the most telling scores and labels."""
+    step = max(len(table) // _SAMPLE_ROWS, 1) | 1
+    columns = [column.fill_null("").to_list() for column in table.rows.gather_every(step)]
+    cells = [Counter(column) for column in columns]
+    merits = {}
+    for layout in layouts:
+        if len(layout) == len(columns) or (layout == "rpsl" and len(columns) > 4):
+            shares = [
+                _share(_TESTS[role], column) for role, column in zip(layout, cells, strict=False) if role in _TESTS
+            ]
+            if min(shares, default=1) > 0.5:
+                telling = sum(_telling(role, column) for role, column in zip(layout, cells, strict=False))
+                merits[layout] = (telling, sum(shares))
+    if not merits:
+        shown = " ".join(filter(None, table.rows.row(0)))
+        raise table.error(0, f"is {shown!r:.100}; give {expected}, or name the columns in a header row")
+    best, *tied = [layout for layout, merit in merits.items() if merit == max(merits.values())]
+    if tied:
+        first, second = (" ".join(_ROLES[role] for role in layout) for layout in (best, tied[0]))
+        raise InputError(f"{table.path}: could be `{first}` or `{second}`; name the columns in a header row")
+    return best
+
+
+def _share(test: Callable[[str], bool], column: Counter[str]) -> float:
+    return sum(count for cell, count in column.items() if test(cell)) / column.total()
+
+
+def _telling(role: str, column: Counter[str]) -> int:
+    """How much a column looks like a score or a label, and not like an id that happens to be a number."""
+    if role == "l":
+        return (len(column) <= 2 and all(map(_is_label, column))) + any(
+            len(cell) > 4 and _is_label(cell) for cell in column
+        )
+    return role == "s" and 2 * any(_is_score(cell) and not cell.isdigit() and not _is_label(cell) for cell in column)
+
+
+def write_trials(path: PathLike, trials: TrialList) -> None:
+    """Write `reference probe target|nontarget` lines, as Kaldi does, or bare pairs if there are no labels."""
+    words = [] if trials.labels is None else [pl.Series(["nontarget", "target"]).gather(trials.labels.astype(np.uint8))]
+    _write_pairs(path, trials, words)
+
+
+def write_scores(path: PathLike, trials: TrialList, scores: Floats) -> None:
+    """Write `reference probe score` lines in trial order, with every digit that the scores' type holds."""
+    _write_pairs(path, trials, [pl.Series(scores)])
+
+
+def _write_pairs(path: PathLike, trials: TrialList, values: list[pl.Series]) -> None:
+    try:
+        ids = pl.Series(trials.ids, dtype=pl.String)
+    except (UnicodeError, TypeError) as error:
+        raise InputError(f"{path}: an id is not UTF-8 text; rename the recording") from error
+    if len(broken := ids.filter(ids.str.contains("[\r\n]"))):
+        raise InputError(f"{path}: the id {broken[0]!r} holds a line break; rename the recording")
+    ids = _quoted(ids)
+    write_columns(path, [ids.gather(trials.reference), ids.gather(trials.probe), *values])
+
+
+def _quoted(ids: pl.Series) -> pl.Series:
+    quoted = '"' + ids.str.replace_all('"', '""', literal=True) + '"'
+    return quoted.zip_with(ids.str.contains(r'[\s"]'), ids)
+
+
+def write_columns(path: PathLike, columns: list[pl.Series]) -> None:
+    """Write columns as they are, with one space between them, gzipped if the name ends in `.gz`."""
+    frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+    with replacing(path) as draft, draft.open("wb") as file:
+        if Path(path).suffix == ".gz":
+            text = frame.write_csv(include_header=False, separator=" ", quote_style="never")
+            file.write(gzip.compress(text.encode(), compresslevel=1, mtime=0))
+        else:
+            frame.write_csv(file, include_header=False, separator=" ", quote_style="never")
