@@ -1,0 +1,194 @@
+"""Files of embeddings: npz, and Kaldi's ark and scp."""
+
+import math
+import tokenize
+import zipfile
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samevoice.arrays import Floats, Ints
+from samevoice.errors import InputError, about
+from samevoice.formats import kaldi
+from samevoice.formats.output import PathLike, check_output, replacing
+
+Texts: TypeAlias = NDArray[np.str_]
+
+SUFFIXES = (".npz", ".ark", ".scp")
+MAX_DIM = 16384
+#: The most that one array of an npz file may unpack to: 30 million embeddings of 512 values.
+MAX_BYTES = 64 << 30
+#: Fingerprints of one extractor have at least this cosine.
+SAME_EXTRACTOR = 0.99
+_LABELS = ("speakers", "sessions", "conditions")
+_PER_ROW = ("ids", "vectors", *_LABELS, "speech_s")
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """One vector for each id. Only npz files carry the optional fields."""
+
+    ids: Texts
+    vectors: Floats  #: (n, dim), float32
+    speakers: Texts | None = None
+    sessions: Texts | None = None
+    conditions: Texts | None = None
+    speech_s: Floats | None = None
+    #: The extractor's embedding of a fixed signal.
+    fingerprint: Floats | None = None
+    #: The files that these were read from, which no output may replace.
+    sources: tuple[Path, ...] = field(default=(), compare=False)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Ints) -> "Embeddings":
+        columns = {name: getattr(self, name) for name in _PER_ROW}
+        return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})
+
+    def check_fits(self, dim: int | None, fingerprint: Floats | None, owner: object) -> None:
+        """Refuse to be used with `owner`, which has this `dim` and `fingerprint` where they are known."""
+        if dim not in (None, self.vectors.shape[1]):
+            raise InputError(
+                f"has {self.vectors.shape[1]} dimensions but {owner} has {dim}; use one extractor for both"
+            )
+        mine, theirs = self.fingerprint, fingerprint
+        if mine is None or theirs is None:
+            return
+        if mine.shape != theirs.shape or mine @ theirs < SAME_EXTRACTOR * np.linalg.norm(mine) * np.linalg.norm(theirs):
+            raise InputError(f"comes from another extractor than {owner}; use one extractor for both")
+
+
+def read_embeddings(path: PathLike) -> Embeddings:
+    """Read an .npz or .scp file, or under any other name a Kaldi archive."""
+    file = Path(path)
+    if not file.exists() or file.is_dir():
+        raise InputError(f"{path}: no such file; give the path of an .npz, .ark or .scp file of embeddings")
+    archives: list[Path] = []
+    with about(path):
+        if file.suffix.lower() == ".npz":
+            arrays = _read_npz(file)
+        else:
+            if file.suffix.lower() == ".scp":
+                ids, vectors, archives = kaldi.read_scp(file)
+            elif file.suffix.lower() in (".npy", ".pt", ".pkl", ".h5", ".gz", ".csv"):
+                raise InputError("is not a format for embeddings; save an .npz file with `ids` and `vectors`")
+            else:
+                ids, vectors = kaldi.parse_ark(file.read_bytes())
+            arrays = {"ids": np.array(ids, str), "vectors": vectors}
+        return replace(_checked(arrays), sources=(file, *archives))
+
+
+def embeddings_outputs(path: PathLike) -> list[Path]:
+    """The files that `write_embeddings(path)` writes: an .scp comes with an .ark of the same name."""
+    file = Path(path)
+    if file.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{path}: the name does not say which format to write; end it with {', '.join(SUFFIXES)}")
+    return [file, file.with_suffix(".ark")] if file.suffix.lower() == ".scp" else [file]
+
+
+def write_embeddings(path: PathLike, embeddings: Embeddings) -> None:
+    """Write the format that the name's suffix gives, whole or not at all."""
+    files = embeddings_outputs(path)
+    for file in files:
+        check_output(file)
+    fields = {name: getattr(embeddings, name) for name in (*_PER_ROW, "fingerprint")}
+    with about(path):
+        checked = _checked({name: np.asarray(value) for name, value in fields.items() if value is not None})
+    with replacing(files[-1]) as draft:
+        with draft.open("wb") as stream, about(path):
+            if files[0].suffix.lower() == ".npz":
+                np.savez(stream, **{name: getattr(checked, name) for name in fields if fields[name] is not None})
+                return
+            offsets = kaldi.write_ark(stream, checked.ids.tolist(), checked.vectors)
+        if len(files) > 1:
+            archive = files[1].resolve()
+            with replacing(files[0]) as script:
+                lines = (f"{name} {archive}:{offset}\n" for name, offset in zip(checked.ids, offsets, strict=True))
+                script.write_text("".join(lines), "utf-8")
+
+
+def _read_npz(file: Path) -> dict[str, NDArray[Any]]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+            if not {"ids", "vectors"} <= set(names):
+                raise InputError(f"holds {', '.join(names[:4]) or 'nothing'}; save arrays named `ids` and `vectors`")
+            return {name: _read_npy(archive, name) for name in (*_PER_ROW, "fingerprint") if name in names}
+    except InputError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        tokenize.TokenError,
+        ValueError,
+        KeyError,
+        EOFError,
+        RuntimeError,
+        SyntaxError,
+        OSError,
+    ) as error:
+        raise InputError("is damaged or is not an npz file; save it again with numpy.savez") from error
+
+
+def _read_npy(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    npy, member = np.lib.format, archive.getinfo(f"{name}.npy")
+    with archive.open(member) as stream:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
+        if dtype.hasobject:
+            raise InputError(f"`{name}` holds pickled objects, which are never loaded; save text with dtype=str")
+        size = math.prod(shape) * max(dtype.itemsize, 1)
+        if size > min(member.file_size, MAX_BYTES):
+            raise InputError(f"`{name}` claims {size} bytes, more than it holds or than 64 GiB; save it again")
+        stream.seek(0)
+        return npy.read_array(stream, allow_pickle=False)
+
+
+def _checked(arrays: dict[str, NDArray[Any]]) -> Embeddings:
+    vectors = arrays["vectors"]
+    if vectors.ndim == 3 and vectors.shape[1] == 1:  # as SpeechBrain's encode_batch gives them
+        vectors = vectors[:, 0]
+    if vectors.size == 0:
+        raise InputError("holds no embeddings; give at least one")
+    if vectors.ndim != 2 or vectors.shape[1] > MAX_DIM:
+        raise InputError(f"`vectors` has shape {vectors.shape}; give a row of at most {MAX_DIM} values for each id")
+    for name in (name for name in _PER_ROW if name in arrays and name != "vectors"):
+        if arrays[name].shape != (len(vectors),):
+            raise InputError(f"has {len(vectors)} vectors but `{name}` has shape {arrays[name].shape}; give one each")
+    texts = {name: _as_text(arrays[name], name) for name in ("ids", *_LABELS) if name in arrays}
+    ids = texts["ids"].tolist()
+    if len(set(ids)) < len(ids):
+        name, count = Counter(ids).most_common(1)[0]
+        raise InputError(f"the id '{name}' appears {count} times; give each embedding its own id")
+    numbers = {name: _as_numbers(arrays[name], name) for name in ("speech_s", "fingerprint") if name in arrays}
+    for name, values in numbers.items():
+        if values.ndim != 1 or not np.isfinite(values).all():
+            raise InputError(f"`{name}` is not a list of finite numbers; mend it or leave it out")
+    vectors = _as_numbers(vectors, "vectors")
+    if not np.isfinite([vectors.min(), vectors.max()]).all():
+        name = ids[np.isfinite(vectors).all(axis=1).argmin()]
+        raise InputError(f"the embedding of '{name}' holds NaN or infinity; remove it or compute it again")
+    fields: dict[str, Any] = texts | numbers
+    return Embeddings(vectors=vectors, **fields)
+
+
+def _as_text(values: NDArray[Any], name: str) -> Texts:
+    if values.dtype.kind == "V":
+        raise InputError(f"`{name}` holds records; save plain text or numbers")
+    try:
+        return np.strings.decode(values, "utf-8") if values.dtype.kind == "S" else values.astype(str, copy=False)
+    except UnicodeDecodeError as error:
+        raise InputError(f"`{name}` is not UTF-8 text; save it with dtype=str") from error
+
+
+def _as_numbers(values: NDArray[Any], name: str) -> Floats:
+    if values.dtype.kind not in "fiu":
+        raise InputError(f"`{name}` holds {values.dtype.name}; save real numbers")
+    with np.errstate(over="ignore", invalid="ignore"):  # what does not fit becomes infinite, and is refused
+        return np.ascontiguousarray(values, np.float32)
