@@ -122,7 +122,7 @@ def test_unusable_noise_is_refused(samples, cause):
 
 def test_a_mix_that_would_clip_is_scaled_down_whole():
     speech, noise = bursts(), Noise.from_samples(hiss(10))
-    quiet, loud = (add_noise(gain * speech, noise, 0, rng=np.random.default_rng(0)) for gain in (1, 100))
+    quiet, loud = (add_noise(gain * speech, noise, 0, rng=np.random.default_rng(0)) for gain in (1, 128))
     assert loud.dtype == np.float32
     np.testing.assert_allclose(loud, quiet * FULL_SCALE / np.abs(quiet).max(), atol=1e-4)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from samevoice.arrays import Bools, Floats
 from samevoice.errors import InputError
+from samevoice.features.front_end import FRAMES_PER_S
 
 NoiseKind: TypeAlias = Literal["clean", "telephone", "ac", "crowd"]
 
@@ -15,8 +16,7 @@ NoiseKind: TypeAlias = Literal["clean", "telephone", "ac", "crowd"]
 ADDED_NOISES: tuple[NoiseKind, ...] = ("ac", "crowd")
 DURATIONS_S = (5.0, 10.0, 20.0, 40.0, None)
 SNRS_DB = (0.0, 5.0, 10.0, 15.0, 20.0)
-#: A speech mask has one value for every 10 ms, which is 160 samples.
-FRAMES_PER_S = 100
+#: Samples from one frame of a speech mask to the next.
 HOP = 160
 
 

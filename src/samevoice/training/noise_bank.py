@@ -9,7 +9,7 @@ from samevoice.audio.decode import read_audio
 from samevoice.degradation.conditions import ADDED_NOISES
 from samevoice.degradation.noise import Noise
 from samevoice.errors import InputError, about
-from samevoice.formats.corpus import find_audio
+from samevoice.formats.audio_files import find_audio
 from samevoice.formats.output import PathLike
 from samevoice.parallel import map_blocks
 
