@@ -65,10 +65,10 @@ class Calibration:
         weights: ArrayLike | None = None,
         quality_offsets: bool = True,
     ) -> "Calibration":
-        """Fit by prior-weighted logistic regression to `scores`, (n,) or (n, n_scores), and `labels` (n,), true for targets.
+        """Fit by prior-weighted logistic regression to `scores`, (n,) or (n, n_scores). True `labels` are targets.
 
-        `quality` is (n,) or (n, n_measures). `weights` (n,) weigh the trials within each class. Without `quality_offsets`
-        b is zero, so with `quality_cosine` as the one measure this is eq. 7 of Nautsch et al. (2015) as printed.
+        `quality` is (n,) or (n, n_measures). `weights` (n,) weigh the trials within each class. Without
+        `quality_offsets` b is zero: with `quality_cosine` as the measure, that is eq. 7 of Nautsch et al. (2015).
         """
         if not 0 < p_target < 1:
             raise InputError(f"p_target is {p_target}; choose a probability between 0 and 1")

@@ -5,7 +5,9 @@ import tokenize
 import zipfile
 import zlib
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -41,8 +43,9 @@ class Embeddings:
     speech_s: Floats | None = None
     #: The extractor's embedding of a fixed signal.
     fingerprint: Floats | None = None
-    #: The files that these were read from, which no output may replace.
-    sources: tuple[Path, ...] = field(default=(), compare=False)
+    #: What messages call these, and the files that they were read from, which no output may replace.
+    name: str = "the embeddings"
+    sources: tuple[Path, ...] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -51,17 +54,55 @@ class Embeddings:
         columns = {name: getattr(self, name) for name in _PER_ROW}
         return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})
 
+    @classmethod
+    def join(cls, parts: Sequence["Embeddings"]) -> "Embeddings":
+        """The rows of all `parts`, with the optional fields that all of them have."""
+        if len(parts) == 1:
+            return parts[0]
+        for part in parts[1:]:
+            part.check_like(parts[0])
+        columns = {name: [getattr(part, name) for part in parts] for name in _PER_ROW}
+        arrays = {name: np.concatenate(all_) for name, all_ in columns.items() if all(a is not None for a in all_)}
+        name = " and ".join(part.name for part in parts)
+        sources = tuple(source for part in parts for source in part.sources)
+        with about(name):
+            return replace(_checked(arrays), fingerprint=parts[0].fingerprint, name=name, sources=sources)
+
+    def rows_of(self, ids: Sequence[str]) -> Ints:
+        """The row of each of `ids`, or -1."""
+        rows = dict(zip(self.ids.tolist(), range(len(self)), strict=True)) if ids else {}
+        return np.fromiter(map(rows.get, ids, repeat(-1)), np.int64, len(ids))
+
+    def find(self, ids: Sequence[str], source: object) -> Ints:
+        """The row of each of `ids`, which `source` lists."""
+        rows = self.rows_of(ids)
+        if missing := np.count_nonzero(rows < 0):
+            more = f" and {missing - 1:,} more" if missing > 1 else ""
+            raise InputError(
+                f"{self.name}: lacks '{ids[rows.argmin()]}'{more} of the ids in {source}; "
+                f"add them, or write the ids as this file does, such as '{self.ids[0]}'"
+            )
+        return rows
+
+    def check_directions(self) -> None:
+        """Refuse a vector of zeros, which is what many extractors write when they fail."""
+        suspects = np.flatnonzero(self.vectors[:, 0] == 0)
+        for row in suspects[~self.vectors[suspects].any(axis=1)]:
+            raise InputError(f"{self.name}: the embedding of '{self.ids[row]}' is all zeros; compute it again")
+
+    def check_like(self, other: "Embeddings") -> None:
+        self.check_fits(other.vectors.shape[1], other.fingerprint, other.name)
+
     def check_fits(self, dim: int | None, fingerprint: Floats | None, owner: object) -> None:
         """Refuse to be used with `owner`, which has this `dim` and `fingerprint` where they are known."""
+        mend = "use one extractor for both"
         if dim not in (None, self.vectors.shape[1]):
-            raise InputError(
-                f"has {self.vectors.shape[1]} dimensions but {owner} has {dim}; use one extractor for both"
-            )
+            raise InputError(f"{self.name}: has {self.vectors.shape[1]} dimensions but {owner} has {dim}; {mend}")
         mine, theirs = self.fingerprint, fingerprint
         if mine is None or theirs is None:
             return
         if mine.shape != theirs.shape or mine @ theirs < SAME_EXTRACTOR * np.linalg.norm(mine) * np.linalg.norm(theirs):
-            raise InputError(f"comes from another extractor than {owner}; use one extractor for both")
+            raise InputError(f"{self.name}: comes from another extractor than {owner}; {mend}")
 
 
 def read_embeddings(path: PathLike) -> Embeddings:
@@ -81,7 +122,7 @@ def read_embeddings(path: PathLike) -> Embeddings:
             else:
                 ids, vectors = kaldi.parse_ark(file.read_bytes())
             arrays = {"ids": np.array(ids, str), "vectors": vectors}
-        return replace(_checked(arrays), sources=(file, *archives))
+        return replace(_checked(arrays), name=str(path), sources=(file, *archives))
 
 
 def embeddings_outputs(path: PathLike) -> list[Path]:

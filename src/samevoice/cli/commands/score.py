@@ -1,0 +1,86 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from samevoice.cli.backend_options import Adapt, EmbeddingFiles, SpeakerMap
+from samevoice.cli.options import Channel, Output, SystemName, Workers
+from samevoice.errors import InputError
+
+app = typer.Typer()
+
+NormName = Literal["z", "t", "zt", "s", "az", "at", "as", "as2", "oracle", "quality", "like"]
+_AUDIO_ONLY = ("keep_going", "channel", "weights")
+_EMBEDDINGS_ONLY = ("kaldi", "adapt", "cohort", "norm", "top_n", "top_c", "cohort_means", "speakers", "conditions")
+
+
+@app.command()
+def score(
+    context: typer.Context,
+    trials: Annotated[Path, typer.Argument(help="A list of `reference probe` pairs, labelled or not.")],
+    output: Output,
+    audio: Annotated[Path | None, typer.Option(help="The folder that holds the trials' recordings.")] = None,
+    embeddings: EmbeddingFiles = None,
+    system: SystemName = None,
+    enrol: Annotated[
+        Path | None, typer.Option("--enrol", "--enroll", help="Each model's recordings, as in Kaldi's spk2utt.")
+    ] = None,
+    keep_going: Annotated[bool, typer.Option("--keep-going", help="Give the trials of bad audio an LLR of 0.")] = False,
+    channel: Channel = None,
+    weights: Annotated[
+        Path | None, typer.Option(envvar="SAMEVOICE_WEIGHTS", help="The ONNX file of a pretrained extractor.")
+    ] = None,
+    kaldi: Annotated[Path | None, typer.Option(help="A folder with Kaldi's plda, mean.vec and transform.mat.")] = None,
+    adapt: Adapt = None,
+    cohort: Annotated[Path | None, typer.Option(help="Embeddings of other speakers, to normalise against.")] = None,
+    norm: Annotated[NormName | None, typer.Option(help="The normalisation.  [default: as]")] = None,
+    top_n: Annotated[
+        int | None, typer.Option(help="Top cohort scores that count.  [default: 300; 50 for matched cohorts]")
+    ] = None,
+    top_c: Annotated[int | None, typer.Option(help="Cohort entries that --norm quality keeps for each side.")] = None,
+    cohort_means: Annotated[
+        bool, typer.Option("--cohort-means", help="Average the cohort by speaker within each condition.")
+    ] = False,
+    speakers: SpeakerMap = None,
+    conditions: Annotated[Path | None, typer.Option(help="Each id's condition, in two columns.")] = None,
+    _workers: Workers = None,
+) -> None:
+    """Score a trial list, from audio or from embeddings.
+
+    Writes `reference probe score` lines in trial order. From audio the scores are calibrated LLRs. From embeddings
+    they are cosines, or the scores of --system or --kaldi, normalised if there is a --cohort.
+    """
+    if (audio is None) == (embeddings is None):
+        raise InputError("give either --audio DIR or --embeddings FILE")
+    typed = {
+        name for name in context.params if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
+    }
+    for name in _AUDIO_ONLY if audio is None else _EMBEDDINGS_ONLY:
+        if name in typed:
+            form = "--audio" if audio is None else "--embeddings"
+            raise InputError(f"--{name.replace('_', '-')} applies only with {form}; leave it out")
+    if audio is not None:
+        from samevoice.workflows.score_audio import score_audio
+
+        score_audio(
+            trials, audio, output, system=system, keep_going=keep_going, channel=channel, weights=weights, enrol=enrol
+        )
+        return
+    from samevoice.workflows.score_embeddings import score_embeddings
+
+    score_embeddings(
+        trials,
+        embeddings or [],
+        output,
+        system=system if "system" in typed else None,  # SAMEVOICE_SYSTEM says nothing about other people's embeddings
+        kaldi=kaldi,
+        adapt=adapt,
+        enrol=enrol,
+        cohort=cohort,
+        norm=norm,
+        top_n=top_n,
+        top_c=top_c,
+        cohort_means=cohort_means,
+        speakers=speakers,
+        conditions=conditions,
+    )

@@ -1,0 +1,17 @@
+"""Maps from a model's name to the recordings that enrol it."""
+
+from collections import Counter
+
+from samevoice.errors import InputError
+from samevoice.formats.output import PathLike
+from samevoice.formats.table import read_groups
+
+
+def read_enrolments(path: PathLike) -> dict[str, list[str]]:
+    """Kaldi's `spk2utt`, or a table with a row for each model and recording. Repeats are refused."""
+    models = read_groups(path)
+    for model, recordings in models.items():
+        if len(set(recordings)) < len(recordings):
+            repeated = Counter(recordings).most_common(1)[0][0]
+            raise InputError(f"{path}: lists '{repeated}' twice for the model '{model}'; list it once")
+    return models

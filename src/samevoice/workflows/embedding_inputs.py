@@ -1,0 +1,64 @@
+"""What scoring and training on embeddings both read: the files, their labels, and data to adapt to."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from samevoice.backend.model import Backend
+from samevoice.errors import InputError, about
+from samevoice.formats.embeddings import Embeddings, read_embeddings
+from samevoice.formats.output import PathLike, check_output
+
+
+def read_inputs(paths: PathLike | Sequence[PathLike], output: PathLike) -> Embeddings:
+    """The embeddings of one file or several. No file that they come from may be `output`."""
+    files = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not files:
+        raise InputError("there is no embeddings file; give at least one")
+    embeddings = Embeddings.join([read_embeddings(file) for file in files])
+    check_output(output, embeddings.sources)
+    return embeddings
+
+
+def with_labels(sets: Sequence[Embeddings], field: str, path: PathLike | None) -> list[Embeddings]:
+    """`sets` with `field` taken from the map at `path` for the ids that it lists. An unknown label is empty."""
+    if path is None:
+        return list(sets)
+    from samevoice.formats.table import read_mapping
+
+    mapping, labelled, used = read_mapping(path), [], False
+    for embeddings in sets:
+        ids, known = embeddings.ids.tolist(), getattr(embeddings, field)
+        if not mapping.keys().isdisjoint(ids):
+            labels = map(mapping.get, ids, [""] * len(ids) if known is None else known.tolist())
+            change: dict[str, Any] = {field: np.array(list(labels))}
+            embeddings, used = replace(embeddings, **change), True
+        labelled.append(embeddings)
+    if not used:
+        raise InputError(
+            f"{path}: lists none of the ids of {sets[0].name}, such as '{sets[0].ids[0]}'; "
+            "put the id first on each line and its label second"
+        )
+    return labelled
+
+
+def require_labels(embeddings: Embeddings, field: str, purpose: str) -> Any:
+    """The labels `field`, which every row must have."""
+    labels = getattr(embeddings, field)
+    if labels is None or (labels == "").any():
+        lack = f"no `{field}`" if labels is None else f"no {field[:-1]} for '{embeddings.ids[labels.argmin()]}'"
+        raise InputError(f"{embeddings.name}: has {lack}, which {purpose} needs; give a map with --{field}")
+    return labels
+
+
+def adapted(backend: Backend, path: PathLike | None, like: Embeddings, output: PathLike) -> Backend:
+    """`backend` adapted to the unlabelled embeddings at `path`, if there is one."""
+    if path is None:
+        return backend
+    unlabelled = read_inputs(path, output)
+    unlabelled.check_like(like)
+    with about(path):
+        return backend.adapt(unlabelled.vectors)

@@ -1,0 +1,235 @@
+"""Score a trial list from files of embeddings."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from samevoice.arrays import Floats, Ints
+from samevoice.backend.cohort import Items
+from samevoice.backend.kernel import compact
+from samevoice.backend.model import Backend
+from samevoice.backend.normalisation import Norm, TrialScores, score_trials
+from samevoice.backend.plda import Plda
+from samevoice.backend.projection import Projection
+from samevoice.backend.quality import QualityModel
+from samevoice.backend.scatter import class_means
+from samevoice.errors import InputError, about
+from samevoice.formats.embeddings import Embeddings, Texts
+from samevoice.formats.enrolments import read_enrolments
+from samevoice.formats.kaldi import model_files, read_model
+from samevoice.formats.output import PathLike, check_output
+from samevoice.formats.stored import load_model
+from samevoice.formats.trials import TrialList, read_trials, write_scores
+from samevoice.metrics.summary import evaluate
+from samevoice.workflows.embedding_inputs import adapted, read_inputs, require_labels, with_labels
+
+#: Normalisation is called harmful when it multiplies the EER by this, over at least this many targets.
+HARMFUL, ENOUGH_TARGETS = 1.1, 1000
+#: Shorter speech counts as this long, so that its logarithm is finite.
+SHORTEST_S = 0.01
+
+
+def load_kaldi(folder: PathLike) -> Backend:
+    """The Backend that scores as Kaldi's recipes do with the folder's `plda`, `mean.vec` and `transform.mat`."""
+    model = read_model(folder)
+    matrix, offset = None, None
+    if model.transform is not None:
+        # ivector-compute-lda appends a column of offsets. Without a mean to tell, take it that it is there.
+        dim = model.transform.shape[1] - 1 if model.mean is None else len(model.mean)
+        matrix = model.transform[:, :dim].T
+        offset = model.transform[:, dim] if dim < model.transform.shape[1] else None
+    order = np.argsort(-model.psi, kind="stable")
+    plda = Plda(model.plda_mean, model.plda_transform[order].T, model.psi[order])
+    return Backend(Projection(model.mean, matrix, offset), plda, kaldi=True)
+
+
+def score_embeddings(
+    trials: PathLike,
+    embeddings: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    system: PathLike | None = None,
+    kaldi: PathLike | None = None,
+    adapt: PathLike | None = None,
+    enrol: PathLike | None = None,
+    cohort: PathLike | None = None,
+    norm: Norm | None = None,
+    top_n: int | None = None,
+    top_c: int | None = None,
+    cohort_means: bool = False,
+    speakers: PathLike | None = None,
+    conditions: PathLike | None = None,
+) -> Floats:
+    """Write `reference probe score` lines in trial order to `output`, and return the scores.
+
+    They are cosines, unless `system` names a Backend file or `kaldi` a Kaldi model's folder; `adapt` names
+    unlabelled embeddings to adapt it to. `enrol` maps models to their recordings. With a `cohort` the scores are
+    normalised, by AS-norm unless `norm` says otherwise (see `score_trials`). `speakers` and `conditions` map ids
+    to labels, for files that carry none.
+    """
+    if system is not None and kaldi is not None:
+        raise InputError("--system and --kaldi both give the model; choose one")
+    of_cohort = {"norm": norm, "top-n": top_n, "top-c": top_c, "speakers": speakers, "conditions": conditions}
+    for name, value in (of_cohort | {"cohort-means": cohort_means or None}).items():
+        if value is not None and cohort is None:
+            raise InputError(f"--{name} applies only to normalisation; give the cohort's embeddings with --cohort")
+    check_output(output, [trials, system, enrol, speakers, conditions, *(model_files(kaldi) if kaldi else ())])
+
+    trial_list, data = read_trials(trials), read_inputs(embeddings, output)
+    backend = load_kaldi(kaldi) if kaldi else load_model(system, Backend) if system else Backend.cosine()
+    data.check_fits(backend.dim, backend.fingerprint, kaldi or system)
+    backend = adapted(backend, adapt, data, output)
+    if cohort is None:
+        sides = _Sides.find(trial_list, data, trials, enrol)
+        result = score_trials(sides.items(backend), sides.reference, sides.probe)
+    else:
+        pool = read_inputs(cohort, output)
+        pool.check_like(data)
+        data, pool = with_labels(with_labels([data, pool], "speakers", speakers), "conditions", conditions)
+        sides = _Sides.find(trial_list, data, trials, enrol)
+        items, cohort_items = _with_cohort(backend, sides, pool, norm, cohort_means)
+        with about(cohort):
+            result = score_trials(
+                items, sides.reference, sides.probe, cohort=cohort_items, norm=norm or "as", top_n=top_n, top_c=top_c
+            )
+        _warn_if_harmful(result, trial_list)
+    write_scores(output, trial_list, result.scores.astype(np.float32))
+    return result.scores
+
+
+@dataclass(frozen=True)
+class _Sides:
+    """The recordings that a trial list needs, and its trials as row numbers. Models are numbered after the rows."""
+
+    recordings: Embeddings
+    reference: Ints
+    probe: Ints
+    #: The rows that enrol a model, and the model of each.
+    enrolled: Ints
+    model_of: Ints
+
+    @classmethod
+    def find(cls, trials: TrialList, data: Embeddings, source: PathLike, enrol: PathLike | None) -> "_Sides":
+        models = read_enrolments(enrol) if enrol else {}
+        is_model, is_recording = np.zeros((2, len(trials.ids)), bool)
+        if models:
+            is_model[trials.reference] = True
+            is_model &= np.array([name in models for name in trials.ids])
+            if not is_model.any():
+                raise InputError(
+                    f"{enrol}: names no reference of {source}, such as '{trials.ids[trials.reference[0]]}'; "
+                    "start each line with the model's name, as spk2utt does"
+                )
+        is_recording[trials.reference] = True
+        is_recording &= ~is_model
+        is_recording[trials.probe] = True
+        lists = [models[trials.ids[index]] for index in np.flatnonzero(is_model)]
+        names = [trials.ids[index] for index in np.flatnonzero(is_recording).tolist()]
+        places = data.find(names, source), data.find([name for ids in lists for name in ids], enrol)
+        used, rows = compact(np.concatenate(places), len(data))
+        recordings = data if len(used) == len(data) else data.take(used)
+        recordings.check_directions()
+
+        as_probe = np.zeros(len(trials.ids), np.int32)
+        as_probe[is_recording] = rows[: len(names)]
+        as_reference = np.where(is_model, len(used) + np.cumsum(is_model, dtype=np.int32) - 1, as_probe)
+        model_of = np.repeat(np.arange(len(lists)), list(map(len, lists)))
+        return cls(recordings, as_reference[trials.reference], as_probe[trials.probe], rows[len(names) :], model_of)
+
+    def items(self, backend: Backend, log_quality: Floats | None = None) -> Items:
+        data = self.recordings
+        items = Items.of(backend, data.vectors, log_quality=log_quality)
+        if len(self.enrolled):
+            models = backend.left(data.vectors[self.enrolled], self.model_of)
+            items = replace(items, left=np.vstack([items.left, models]))
+            if log_quality is not None:
+                pooled = _pooled_quality(log_quality[self.enrolled], self.model_of)
+                items = replace(items, log_quality=np.vstack([log_quality, pooled]))
+        return items
+
+    def labels(self, of_rows: Texts | None) -> Texts | None:
+        """The labels of the rows, then the commonest among each model's enrolments."""
+        if of_rows is None or not len(self.enrolled):
+            return of_rows
+        commonest: dict[int, str] = {}
+        pairs = Counter(zip(self.model_of.tolist(), of_rows[self.enrolled].tolist(), strict=True))
+        for (model, label), _ in sorted(pairs.items(), key=lambda pair: (pair[0][0], -pair[1], pair[0][1])):
+            commonest.setdefault(model, label)
+        return np.append(of_rows, list(commonest.values()))
+
+
+def _pooled_quality(log_quality: Floats, groups: Ints) -> Floats:
+    """The log quality of each group's mean embedding: log posteriors are linear in it, up to a constant."""
+    means = class_means(log_quality, groups)
+    return means - np.logaddexp.reduce(means, axis=1, keepdims=True)
+
+
+def _with_cohort(
+    backend: Backend, sides: _Sides, pool: Embeddings, norm: Norm | None, means: bool
+) -> tuple[Items, Items]:
+    """The sides and the cohort, each with the labels and the quality vectors that `norm` needs."""
+    data = sides.recordings
+    pool.check_directions()
+    for labelled in [pool, data] if norm in ("oracle", "like") else [pool] if norm == "quality" else []:
+        require_labels(labelled, "conditions", f"the norm {norm}")
+    data_quality = pool_quality = None
+    if norm == "quality":
+        timed = data.speech_s is not None and pool.speech_s is not None
+        with about(pool.name):
+            model = QualityModel.fit(_quality_input(pool, timed), np.asarray(pool.conditions))
+        data_quality, pool_quality = (model.log_quality(_quality_input(part, timed)) for part in (data, pool))
+
+    vectors, speakers, conditions = pool.vectors, pool.speakers, pool.conditions
+    if means:
+        keys: list[Any] = [
+            require_labels(pool, "speakers", "--cohort-means"),
+            *([] if conditions is None else [conditions]),
+        ]
+        _, firsts, groups = np.unique(np.column_stack(keys), axis=0, return_index=True, return_inverse=True)
+        vectors, speakers = class_means(vectors, groups), keys[0][firsts]
+        conditions = None if conditions is None else conditions[firsts]
+        pool_quality = None if pool_quality is None else _pooled_quality(pool_quality, groups)
+    elif speakers is not None:  # a row of unknown speaker is a speaker of its own, whom no trial shares
+        speakers = np.where(speakers == "", np.strings.add("\n", pool.ids), speakers)
+
+    items = replace(
+        sides.items(backend, data_quality),
+        speakers=sides.labels(data.speakers),
+        conditions=sides.labels(data.conditions),
+    )
+    if speakers is None or data.speakers is None:
+        _warn_if_shared(data, pool)
+    return items, Items.of(backend, vectors, log_quality=pool_quality, conditions=conditions, speakers=speakers)
+
+
+def _quality_input(embeddings: Embeddings, timed: bool) -> Floats:
+    if not timed or embeddings.speech_s is None:
+        return embeddings.vectors
+    return np.column_stack([embeddings.vectors, np.log(np.maximum(embeddings.speech_s, SHORTEST_S))])
+
+
+def _warn_if_shared(data: Embeddings, pool: Embeddings) -> None:
+    rows = data.rows_of(pool.ids.tolist())
+    known = np.flatnonzero(rows >= 0)
+    if shared := int(np.all(data.vectors[rows[known]] == pool.vectors[known], axis=1).sum()):
+        logging.getLogger(__name__).warning(
+            "%s: %d of its embeddings are also in the trials; give --speakers, so that a trial's own are left out",
+            pool.name,
+            shared,
+        )
+
+
+def _warn_if_harmful(result: TrialScores, trials: TrialList) -> None:
+    if trials.labels is None or min(trials.labels.sum(), (~trials.labels).sum()) < ENOUGH_TARGETS:
+        return
+    before, after = (evaluate(scores, trials.labels).eer for scores in (result.raw, result.scores))
+    if after > HARMFUL * before:
+        logging.getLogger(__name__).warning(
+            "normalisation raised the EER from %.2f%% to %.2f%%; use a larger cohort from the trials' domain, or none",
+            100 * before,
+            100 * after,
+        )
