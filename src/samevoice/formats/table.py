@@ -4,21 +4,22 @@ Every cell is read as text, so that ids such as `007` and `NA` stay as they are.
 are found from the first lines. Polars reads a regular file; any other is split line by line.
 """
 
-import csv
 import gzip
+import io
 import logging
 import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import polars as pl
 
-from samevoice.arrays import Floats
+from samevoice.arrays import Floats, Ints
 from samevoice.errors import InputError, about
 from samevoice.formats.cells import SEPARATORS, SPACES, SPACES_OUTSIDE_PATHS, Row, split_rows
 from samevoice.formats.output import PathLike, replacing
@@ -36,6 +37,8 @@ HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 100
 _CHUNK_ROWS = 100_000
 _LINE = "\0line"
+#: How a cell starts that a spreadsheet would run.
+_FORMULA = r"'*\s*[-=+@]"
 
 NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 COMMON_ALIASES: Aliases = {
@@ -65,6 +68,9 @@ class Table:
 
     def renamed(self, names: Mapping[str, str]) -> "Table":
         return replace(self, rows=self.rows.rename(dict(names)))
+
+    def take(self, rows: Ints) -> "Table":
+        return replace(self, rows=self.rows[rows], lines=self.lines.gather(rows))
 
     def error(self, row: int, problem: str) -> InputError:
         """An error that names the file and the line of a row."""
@@ -174,6 +180,8 @@ def read_any_table(path: PathLike, aliases: Aliases, fits: Fits) -> Table:
             rows = _read_irregular(data, layout)
     lines = rows.drop_in_place(_LINE)
     if layout.header:
+        if b"'" in data:
+            rows = rows.select(pl.all().str.replace(f"^'({_FORMULA})", "$1"))
         rows.columns = layout.header
     return Table(path, rows, lines, layout.header is not None)
 
@@ -223,8 +231,7 @@ def _decode(data: bytes) -> str:
 
 def _find_layout(path: PathLike, data: bytes, aliases: Aliases, fits: Fits, *, ragged: bool = False) -> _Layout:
     """The separator under which the first rows have a header, make most sense, and are most alike in width."""
-    known = {_bare(alias): name for name, others in aliases.items() for alias in (name, *others)}
-    layouts, problems = [], []
+    known, layouts, problems = _known_names(aliases), [], []
     with about(path):
         text = _decode(data if len(data) <= HEAD_BYTES else data[: data.rfind(b"\n", 0, HEAD_BYTES) + 1])
         for separator in SEPARATORS:
@@ -295,6 +302,15 @@ def _column_names(header: list[str], known: dict[str, str]) -> list[str]:
     return names
 
 
+def resolve(name: str, aliases: Aliases) -> str:
+    """The column that a header's word stands for."""
+    return _column_names([name], _known_names(aliases))[0]
+
+
+def _known_names(aliases: Aliases) -> dict[str, str]:
+    return {_bare(alias): name for name, others in aliases.items() for alias in (name, *others)}
+
+
 def _bare(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.lower())
 
@@ -363,15 +379,34 @@ def _wrong_width(line: int, found: int, width: int) -> InputError:
 
 
 def write_csv(path: PathLike, rows: Iterable[Mapping[str, object]]) -> None:
-    """Write rows under a header of their keys. Text that a spreadsheet would run gets a leading apostrophe."""
-    records = list(rows)
-    names = list(dict.fromkeys(name for record in records for name in record))
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_inert, names))
-        writer.writerows([_inert(record.get(name)) for name in names] for record in records)
+    """Write rows under a header of their keys, as `write_table` does."""
+    write_table(path, pl.DataFrame(list(rows), infer_schema_length=None, strict=False))
 
 
-def _inert(cell: object) -> object:
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(cell)
-    return f"'{cell}" if risky else cell
+def write_table(path: PathLike, rows: pl.DataFrame) -> None:
+    """Write CSV if the name ends in `.csv` or `.csv.gz`, else tab-separated text.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, which the reader takes off again.
+    """
+    rows = rows.with_columns(_inert(pl.col(pl.String)))
+    rows.columns = pl.select(_inert(pl.lit(pl.Series(rows.columns, dtype=pl.String)))).to_series().to_list()
+    commas = Path(path).name.lower().removesuffix(".gz").endswith(".csv")
+    write_text_rows(path, rows, separator="," if commas else "\t")
+
+
+def _inert(cells: pl.Expr) -> pl.Expr:
+    formula = cells.str.contains(f"^{_FORMULA}") & ~cells.str.contains(f"(?i)^(?:{NUMBER.pattern})$")
+    return pl.when(formula).then(cells.str.replace("^", "'")).otherwise(cells)
+
+
+def write_text_rows(path: PathLike, rows: pl.DataFrame, **dialect: Any) -> None:
+    """Write through Polars with its options in `dialect`, gzipped if the name ends in `.gz`."""
+    with replacing(path) as draft, draft.open("wb") as file:
+        zipped = Path(path).suffix == ".gz"
+        with gzip.GzipFile("", "wb", 1, file, mtime=0) if zipped else nullcontext(file) as stream:
+            for start in range(0, max(len(rows), 1), _CHUNK_ROWS):
+                chunk = io.BytesIO()
+                rows.slice(start, _CHUNK_ROWS).write_csv(
+                    chunk, **dialect | ({"include_header": False} if start else {})
+                )
+                stream.write(chunk.getbuffer())

@@ -1,19 +1,17 @@
 """Trial lists and score lists, in the layouts of Kaldi, VoxCeleb, WeSpeaker, SpeechBrain, NIST, bob and R."""
 
-import gzip
 import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from samevoice.arrays import Bools, Floats, Ints
 from samevoice.errors import InputError
-from samevoice.formats.output import PathLike, replacing
-from samevoice.formats.table import NUMBER, Aliases, Table, read_any_table
+from samevoice.formats.output import PathLike
+from samevoice.formats.table import NUMBER, Aliases, Table, read_any_table, resolve, write_table, write_text_rows
 
 SIDES = ("reference", "probe")
 SPEAKER_COLUMNS = ("reference_speaker", "probe_speaker")
@@ -83,6 +81,11 @@ def read_score_table(path: PathLike) -> Table:
     table = _read(path, _SCORE_LAYOUTS + _BOB_LAYOUTS, "`reference probe score` or `score reference probe`")
     table.require("score")
     return table
+
+
+def column_named(table: Table, name: str) -> str:
+    """What `table` calls the column that the user, or its header, calls `name`."""
+    return name.lower() if name.lower() in table else resolve(name, _ALIASES)
 
 
 def labels_of(table: Table) -> Bools | None:
@@ -187,6 +190,16 @@ def write_scores(path: PathLike, trials: TrialList, scores: Floats) -> None:
     _write_pairs(path, trials, [pl.Series(scores)])
 
 
+def rewrite_scores(path: PathLike, listed: Table, scores: Floats) -> None:
+    """Write a score list again with other scores, keeping its other columns."""
+    rows = listed.rows.with_columns(score=pl.Series(scores))
+    plain = [column for column in (*SIDES, "score", "label") if column in listed]
+    if listed.has_header or len(plain) < rows.width:
+        write_table(path, rows)
+    else:
+        _write_spaced(path, [_quoted(rows[name]) if name != "score" else rows[name] for name in plain])
+
+
 def _write_pairs(path: PathLike, trials: TrialList, values: list[pl.Series]) -> None:
     try:
         ids = pl.Series(trials.ids, dtype=pl.String)
@@ -195,20 +208,15 @@ def _write_pairs(path: PathLike, trials: TrialList, values: list[pl.Series]) -> 
     if len(broken := ids.filter(ids.str.contains("[\r\n]"))):
         raise InputError(f"{path}: the id {broken[0]!r} holds a line break; rename the recording")
     ids = _quoted(ids)
-    write_columns(path, [ids.gather(trials.reference), ids.gather(trials.probe), *values])
+    _write_spaced(path, [ids.gather(trials.reference), ids.gather(trials.probe), *values])
 
 
-def _quoted(ids: pl.Series) -> pl.Series:
-    quoted = '"' + ids.str.replace_all('"', '""', literal=True) + '"'
-    return quoted.zip_with(ids.str.contains(r'[\s"]'), ids)
+def _quoted(cells: pl.Series) -> pl.Series:
+    """Quotes around the cells that would otherwise be split."""
+    quoted = '"' + cells.str.replace_all('"', '""', literal=True) + '"'
+    return quoted.zip_with(cells.str.contains(r'[\s"]'), cells)
 
 
-def write_columns(path: PathLike, columns: list[pl.Series]) -> None:
-    """Write columns as they are, with one space between them, gzipped if the name ends in `.gz`."""
-    frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-    with replacing(path) as draft, draft.open("wb") as file:
-        if Path(path).suffix == ".gz":
-            text = frame.write_csv(include_header=False, separator=" ", quote_style="never")
-            file.write(gzip.compress(text.encode(), compresslevel=1, mtime=0))
-        else:
-            frame.write_csv(file, include_header=False, separator=" ", quote_style="never")
+def _write_spaced(path: PathLike, columns: list[pl.Series]) -> None:
+    rows = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+    write_text_rows(path, rows, include_header=False, separator=" ", quote_style="never")

@@ -39,7 +39,7 @@ class Resampled:
 
     def __sub__(self, other: "Resampled") -> "Resampled":
         """The differences between two systems that were given the same draws."""
-        return Resampled({name: values - other.values[name] for name, values in self.values.items()})
+        return Resampled({name: self.values[name] - other.values[name] for name in self.values if name in other.values})
 
     def intervals(self, level: float = 0.95) -> dict[str, Interval]:
         """The central percentile interval of each metric; none at all if most resamples lacked a class."""

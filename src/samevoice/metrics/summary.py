@@ -84,7 +84,7 @@ def _mean_log_loss(llrs: Floats, sign: int) -> float:
 def threshold_at_fmr(scores: ArrayLike, labels: ArrayLike, fmr: float) -> OperatingPoint:
     """The threshold with the fewest misses among those that accept at most `fmr` of these non-targets.
 
-    It lies midway between two scores, so that it matters little how it is rounded or how ties are treated.
+    It is a short decimal between two scores, so it can be copied, and it does not matter how ties are treated.
     """
     if not 0 < fmr < 1:
         raise InputError(f"the false-match rate is {fmr}; give a fraction between 0 and 1, such as 0.001")
@@ -98,6 +98,8 @@ def threshold_at_fmr(scores: ArrayLike, labels: ArrayLike, fmr: float) -> Operat
     rejected = nontarget[-allowed - 1]
     higher = np.concatenate([side[side.searchsorted(rejected, "right") :][:1] for side in (target, nontarget)])
     midway = (rejected + higher.min()) / 2 if len(higher) else rejected
-    threshold = max(midway, np.nextafter(rejected, np.inf))
+    rounded = (float(f"{midway:.{digits}g}") for digits in range(4, 18))
+    inside = (value for value in rounded if abs(value - midway) < (midway - rejected) / 2)
+    threshold = next(inside, np.nextafter(rejected, np.inf))
     point = Roc.at(np.array([threshold]), target, nontarget)
     return OperatingPoint(float(threshold), float(point.false_match[1]), float(point.miss[1]))

@@ -1,0 +1,170 @@
+"""Score lists joined to a key, or to each other, by id."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from samevoice.arrays import Bools, Floats, Ints
+from samevoice.errors import InputError
+from samevoice.formats.output import PathLike
+from samevoice.formats.table import Table, read_mapping
+from samevoice.formats.trials import SIDES, SPEAKER_COLUMNS, column_named, labels_of, number_ids, read_trial_table
+
+#: Two scores of one pair that differ by less than this are the same score, rounded differently.
+_TOLERANCE = 1e-5
+#: What ends the speaker's name in the ids of VoxCeleb's folders and of Kaldi's recipes.
+_SPEAKER_ENDS = (r"[/\\]", "-", "_")
+
+
+@dataclass(frozen=True)
+class ScoredTrials:
+    """One system's score for each row of `trials`, and the score list's own rows in the same order."""
+
+    trials: Table
+    listed: Table
+    scores: Floats
+
+    def labels(self) -> Bools:
+        labels = labels_of(self.trials)
+        if labels is None:
+            raise InputError(f"{self.trials.path}: has no labels; give the labelled trial list with --key")
+        return labels
+
+    def find(self, name: str) -> tuple[Table, str] | None:
+        """The table that has a column, and what the column is called there."""
+        found = ((table, column_named(table, name)) for table in (self.trials, self.listed))
+        return next(((table, column) for table, column in found if column in table), None)
+
+    def column(self, name: str) -> tuple[Table, str]:
+        if found := self.find(name):
+            return found
+        names = ", ".join(dict.fromkeys(self.trials.rows.columns + self.listed.rows.columns))
+        raise InputError(
+            f"{self.listed.path}: has no column `{name}`; choose from {names:.300}, or add it under a header"
+        )
+
+
+def as_paths(scores: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    """One score list or several, as a list."""
+    paths = [scores] if isinstance(scores, str | os.PathLike) else list(scores)
+    if not paths:
+        raise InputError("there is no score list; give at least one")
+    return paths
+
+
+def read_key(path: PathLike) -> Table:
+    """A labelled trial list in which no pair has two different labels."""
+    key = read_trial_table(path)
+    labels = labels_of(key)
+    if labels is None:
+        raise InputError(f"{path}: has no labels; a key marks each trial as target or nontarget, or as 1 or 0")
+    (pairs,) = _pair_codes(key)
+    _refuse_conflicts(key, pairs, labels.astype(float), "label")
+    return key
+
+
+def as_listed(listed: Table) -> ScoredTrials:
+    """Every row of a score list as a trial, repeats included."""
+    return ScoredTrials(listed, listed, listed.numbers("score"))
+
+
+def join(listed: Table, trials: Table) -> ScoredTrials:
+    """The listed score of each of `trials`. All must have one; scores of other pairs are left out with a warning."""
+    scores = listed.numbers("score")
+    wanted, offered = _pair_codes(trials, listed)
+    order = _refuse_conflicts(listed, offered, scores, "score")
+    if np.array_equal(wanted, offered):
+        return ScoredTrials(trials, listed, scores)
+    rows, asked = np.empty(len(wanted), np.intp), np.argsort(wanted)  # a search in rising order stays in the cache
+    rows[asked] = order[offered[order].searchsorted(wanted[asked]).clip(max=len(order) - 1)]
+    if len(missing := np.flatnonzero(offered[rows] != wanted)):
+        swapped = _pair_codes(trials, listed.renamed(dict(zip(SIDES, SIDES[::-1], strict=True))))
+        mend = (
+            "its two sides are swapped, so swap them back"
+            if np.isin(*swapped).all()
+            else "score every trial, with the same ids"
+        )
+        raise InputError(
+            f"{listed.path}: has no score for {len(missing):,} of the {len(trials):,} trials in {trials.path}, "
+            f"such as `{_pair(trials, missing[0])}` on line {trials.lines[int(missing[0])]}; {mend}"
+        )
+    if unused := int(np.isin(offered, wanted, invert=True).sum()):
+        logging.getLogger(__name__).warning(
+            "%s: %d of its %d scores are of pairs that are not in %s, and are left out",
+            *(listed.path, unused, len(listed), trials.path),
+        )
+    return ScoredTrials(trials, listed.take(rows), scores[rows])
+
+
+def beside(listed: Table, first: Table) -> ScoredTrials:
+    """A further system's scores for the rows of the first system's list, which may repeat pairs if both lists do."""
+    shared = [column for column in (*SIDES, *SPEAKER_COLUMNS, "label") if column in listed and column in first]
+    if shared and listed.rows[shared].equals(first.rows[shared]):
+        return ScoredTrials(first, listed, listed.numbers("score"))
+    return join(listed, first)
+
+
+def _pair_codes(*tables: Table) -> list[Ints]:
+    """For each table, a number for each row, equal where the trial is the same. NIST's `side` is part of a trial."""
+    codes = [np.zeros(len(table), np.int64) for table in tables]
+    for column in (*SIDES, *["side"] * all("side" in table for table in tables)):
+        ids, indices = number_ids(*(table.text(column) for table in tables))
+        codes = [code * len(ids) + index for code, index in zip(codes, indices, strict=True)]
+    return codes
+
+
+def _refuse_conflicts(table: Table, pairs: Ints, values: Floats, what: str) -> Ints:
+    """Check that the rows of one pair agree. Returns the order that sorts `pairs`."""
+    order = np.argsort(pairs)
+    repeats = np.flatnonzero(np.diff(pairs[order]) == 0)
+    these, those = order[repeats], order[repeats + 1]
+    if len(clashes := np.flatnonzero(~np.isclose(values[these], values[those], _TOLERANCE, _TOLERANCE))):
+        earlier, later = sorted((int(these[clashes[0]]), int(those[clashes[0]])))
+        raise table.error(
+            later,
+            f"repeats `{_pair(table, later)}` from line {table.lines[earlier]} with another {what}; "
+            "keep one of them, or put the labels in the score list and give no key",
+        )
+    return order
+
+
+def _pair(table: Table, row: int) -> str:
+    return " ".join(table.rows[side][int(row)] for side in SIDES)
+
+
+def speakers_of(scored: ScoredTrials, labels: Bools, speakers: PathLike | None) -> tuple[pl.Series, list[Ints]] | None:
+    """The speakers' names, and each trial's two speakers as indices into them; None if they cannot be known.
+
+    They come from the map `speakers`, else from columns, else from how the ids start, if that explains every label.
+    """
+    if speakers is None and all(map(scored.find, SPEAKER_COLUMNS)):
+        return number_ids(*(table.text(column) for table, column in map(scored.column, SPEAKER_COLUMNS)))
+    if speakers is None and not all(side in scored.trials for side in SIDES):
+        return None
+    ids, sides = number_ids(*map(scored.trials.text, SIDES))
+    if speakers is not None:
+        names, (owner,) = number_ids(_look_up(ids, speakers))
+        for row in np.flatnonzero(labels & (owner[sides[0]] != owner[sides[1]]))[:1]:
+            raise scored.trials.error(row, f"is a target trial, but {speakers} gives it two speakers; correct one file")
+        return names, [owner[side] for side in sides]
+    for end in _SPEAKER_ENDS:
+        names, (owner,) = number_ids(ids.str.replace(r"^\./", "").str.replace(f"{end}.*", ""))
+        if np.array_equal(owner[sides[0]] == owner[sides[1]], labels):
+            return names, [owner[side] for side in sides]
+    return None
+
+
+def _look_up(ids: pl.Series, path: PathLike) -> pl.Series:
+    """Each id's speaker. A model that is named after a speaker in the map is that speaker."""
+    mapping = read_mapping(path)
+    mapping = {speaker: speaker for speaker in mapping.values()} | mapping
+    owners = pl.Series([mapping.get(name) for name in ids.to_list()], dtype=pl.String)
+    if len(missing := ids.filter(owners.is_null())):
+        raise InputError(
+            f"{path}: gives no speaker for {len(missing):,} ids, such as {missing[0]}; add a line for each"
+        )
+    return owners
