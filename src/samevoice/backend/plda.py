@@ -39,13 +39,21 @@ class Plda:
 
     @classmethod
     def fit(cls, scatter: Scatter, *, rank: int | None = None) -> "Plda":
-        """Fit by EM to the statistics of speakers, with `rank` speaker factors or as many as the data supports."""
+        """Fit by EM to the statistics of speakers, with `rank` speaker factors or else the two-covariance model."""
         reached = -np.inf
         for model, objective in islice(expectation_maximisation(scatter, rank=rank), MAX_ITERATIONS):  # noqa: B007
             if objective - reached < TOLERANCE * scatter.n_rows * len(scatter.within):
                 break
             reached = objective
-        return model
+        return model if rank else model._evened(len(scatter.counts))
+
+    def _evened(self, n_speakers: int) -> "Plda":
+        """The model with `psi` shrunk towards its mean, by the share of its spread that sampling error would give.
+
+        A sample of few speakers lies in a subspace, and EM alone would ignore every direction outside it.
+        """
+        by_chance, excess = float(self.psi.sum()) ** 2 / n_speakers, self.psi - self.psi.mean()
+        return replace(self, psi=self.psi - excess * by_chance / max(float(excess @ excess), by_chance, NO_VARIANCE))
 
     @property
     def rank(self) -> int:

@@ -33,15 +33,17 @@ HARMFUL, ENOUGH_TARGETS = 1.1, 1000
 SHORTEST_S = 0.01
 
 
-def load_kaldi(folder: PathLike) -> Backend:
-    """The Backend that scores as Kaldi's recipes do with the folder's `plda`, `mean.vec` and `transform.mat`."""
+def load_kaldi(folder: PathLike, *, dim: int | None = None) -> Backend:
+    """The Backend that scores as Kaldi's recipes do with the folder's `plda`, `mean.vec` and `transform.mat`.
+
+    A transform may end in a column of offsets. Without `mean.vec`, the embeddings' `dim` tells whether it does.
+    """
     model = read_model(folder)
     matrix, offset = None, None
     if model.transform is not None:
-        # ivector-compute-lda appends a column of offsets. Without a mean to tell, take it that it is there.
-        dim = model.transform.shape[1] - 1 if model.mean is None else len(model.mean)
-        matrix = model.transform[:, :dim].T
-        offset = model.transform[:, dim] if dim < model.transform.shape[1] else None
+        matrix = model.transform.T
+        if len(matrix) != (dim if model.mean is None else len(model.mean)):
+            matrix, offset = matrix[:-1], matrix[-1]
     order = np.argsort(-model.psi, kind="stable")
     plda = Plda(model.plda_mean, model.plda_transform[order].T, model.psi[order])
     return Backend(Projection(model.mean, matrix, offset), plda, kaldi=True)
@@ -80,7 +82,10 @@ def score_embeddings(
     check_output(output, [trials, system, enrol, speakers, conditions, *(model_files(kaldi) if kaldi else ())])
 
     trial_list, data = read_trials(trials), read_inputs(embeddings, output)
-    backend = load_kaldi(kaldi) if kaldi else load_model(system, Backend) if system else Backend.cosine()
+    if kaldi is not None:
+        backend = load_kaldi(kaldi, dim=data.vectors.shape[1])
+    else:
+        backend = Backend.cosine() if system is None else load_model(system, Backend)
     data.check_fits(backend.dim, backend.fingerprint, kaldi or system)
     backend = adapted(backend, adapt, data, output)
     if cohort is None:
