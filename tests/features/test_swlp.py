@@ -57,7 +57,7 @@ def test_every_pole_lies_inside_the_unit_circle(seed, order, spikiness):
 
 
 def test_stabilising_mends_frames_on_which_plain_weighted_prediction_is_unstable():
-    frames = vowels(0, 10, 60) * np.random.default_rng(0).lognormal(0, 1, (10, 60))
+    frames = np.sin(np.arange(60) * np.linspace(0.05, 1, 30)[:, None]) * np.hanning(60)
     assert max(largest_pole(literal_filter(frame, 4, stabilised=False)) for frame in frames) > 1
     assert max(map(largest_pole, inverse_filters(frames, energy_weights(frames, 4)))) < 1
 
