@@ -30,9 +30,11 @@ class Noise:
     samples: Floats
     #: The telephone-band energy before each multiple of `STEP` samples; the last is that of the whole loop.
     energy_before: Floats
+    #: Where it came from.
+    name: str = ""
 
     @classmethod
-    def from_samples(cls, samples: Floats) -> "Noise":
+    def from_samples(cls, samples: Floats, *, name: str = "") -> "Noise":
         """Prepare a noise. One that is silent or under 0.1 s is refused."""
         if len(samples) < MIN_NOISE_S * RATE:
             raise InputError(f"the noise lasts {len(samples) / RATE:.3f} s; give at least {MIN_NOISE_S} s")
@@ -44,7 +46,7 @@ class Noise:
         energy_before = np.append(0.0, np.cumsum(np.einsum("ij,ij->i", steps, steps), dtype=np.float64))
         if not energy_before[-1] > MIN_SHARE_IN_BAND * float(loop @ loop):
             raise InputError("the noise is silent from 300 to 3400 Hz, where the SNR is set; use another noise")
-        return cls(loop, energy_before)
+        return cls(loop, energy_before, name)
 
     def stretch(self, n_samples: int, *, rng: np.random.Generator) -> tuple[Floats, float]:
         """A random stretch and its telephone-band power. It loops only if the noise is too short, and avoids gaps."""

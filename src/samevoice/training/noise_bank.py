@@ -42,7 +42,7 @@ def read_noise(path: PathLike, *, max_s: float) -> Noise:
     """Up to `max_s` seconds of a file as noise. Noise differs between channels by nature, so the first is taken."""
     samples = read_audio(path, channel=1, end_s=max_s)
     with about(path):
-        return Noise.from_samples(samples)
+        return Noise.from_samples(samples, name=str(path))
 
 
 def _load_some(paths: list[Path], kind: str) -> list[Noise]:

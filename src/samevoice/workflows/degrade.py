@@ -1,0 +1,231 @@
+"""Shorten recordings, add noise to them, or send them through a telephone line."""
+
+import hashlib
+import logging
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from samevoice.arrays import Bools, Floats
+from samevoice.audio.decode import MAX_DURATION_S, read_audio
+from samevoice.audio.encode import write_wav
+from samevoice.degradation import channel as channels
+from samevoice.degradation.conditions import ADDED_NOISES, TABLE_1, cut
+from samevoice.degradation.level import speech_level
+from samevoice.degradation.noise import Noise, add_noise, without_clipping
+from samevoice.errors import InputError, about
+from samevoice.features.analysis import analyse
+from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
+from samevoice.formats.audio_files import find_audio
+from samevoice.formats.output import PathLike
+from samevoice.formats.output_folder import check_output_folder, filling
+from samevoice.formats.table import write_csv
+from samevoice.parallel import map_blocks
+from samevoice.training.noise_bank import MAX_KIND_S, load_noises, read_noise
+
+MANIFEST = "manifest.csv"
+#: Beyond this, the weaker of speech and noise is lost in the rounding to 16 bits.
+MAX_SNR_DB = 60.0
+#: The kind of a noise that the user chose, outside the grid.
+_CHOSEN = "noise"
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DegradedFile:
+    """A file that `degrade` wrote: one row of the manifest."""
+
+    #: Relative to the output folder.
+    path: str
+    source: str
+    #: The number in Table 1, for a file of the grid.
+    condition: int | None
+    #: Seconds of speech, or `None` for the whole recording.
+    duration_s: float | None
+    noise: str
+    snr_db: float | None
+    noise_file: str | None
+    telephone: bool
+
+
+@dataclass(frozen=True)
+class _Version:
+    """One way to degrade every recording."""
+
+    duration_s: float | None
+    noise: str
+    snr_db: float | None
+    condition: int | None = None
+
+    def file_name(self, name: str) -> str:
+        if self.condition is None:
+            return name
+        duration = "full" if self.duration_s is None else f"{self.duration_s:g}s"
+        snr = "" if self.snr_db is None else f"-{self.snr_db:g}dB"
+        return f"{self.condition:02}-{duration}-{self.noise}{snr}/{name}"
+
+
+@dataclass(frozen=True)
+class _Job:
+    versions: Sequence[_Version]
+    noises: dict[str, list[Noise]]
+    telephone: bool
+    channel: int | None
+    seed: int
+    skip_short: bool
+
+
+def degrade(
+    audio: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    noise: PathLike | None = None,
+    snr_db: float | None = None,
+    duration_s: float | None = None,
+    telephone: bool = False,
+    grid: bool = False,
+    channel: int | None = None,
+    seed: int = 0,
+    skip_short: bool = False,
+) -> list[DegradedFile]:
+    """Write degraded copies of the files and folders `audio` into the folder `output`, as 16 kHz WAV.
+
+    Each is cut after `duration_s` seconds of speech, mixed with the file or folder `noise` at
+    `snr_db`, and sent through a `telephone` line, in that order. A recording with too little speech
+    is refused, or with `skip_short` left out. `grid` writes the 55 conditions of Nautsch et al.
+    (2015), each from the recordings that can fill it, and a manifest. A failed run writes nothing.
+    """
+    if grid:
+        versions = _grid_versions(noise, snr_db, duration_s)
+    else:
+        versions = [_single_version(noise, snr_db, duration_s, telephone)]
+    if seed < 0:
+        raise InputError(f"the seed is {seed}; give 0 or more")
+    sources = _output_names(find_audio([audio] if isinstance(audio, str | os.PathLike) else audio))
+    names = [version.file_name(name) for version in versions for name in sources] + [MANIFEST] * grid
+    check_output_folder(output, names, [*sources.values(), *find_audio([noise] if noise else []).values()])
+    job = _Job(versions, _read_noises(noise, grid) if noise else {}, telephone, channel, seed, grid or skip_short)
+    with filling(output) as draft:
+        batches = map_blocks(_degrade_recording, list(sources.items()), job, draft, description="degrading")
+        files = [file for batch in batches for file in batch]
+        if not files:
+            raise InputError(f"no recording holds {duration_s:g} s of speech; choose a shorter --duration")
+        if grid:
+            write_csv(draft / MANIFEST, map(asdict, files))
+    _warn_of_short_recordings(files, versions, len(sources))
+    return files
+
+
+def _grid_versions(noise: PathLike | None, snr_db: float | None, duration_s: float | None) -> list[_Version]:
+    if snr_db is not None or duration_s is not None:
+        raise InputError("--grid sets its own durations and SNRs; leave out --duration and --snr")
+    if noise is None:
+        raise InputError("--grid needs noise; add --noise with a folder that holds ac/ and crowd/")
+    return [_Version(each.duration_s, each.noise, each.snr_db, number) for number, each in enumerate(TABLE_1, 1)]
+
+
+def _single_version(
+    noise: PathLike | None, snr_db: float | None, duration_s: float | None, telephone: bool
+) -> _Version:
+    if (noise is None) != (snr_db is None):
+        raise InputError("--noise and --snr go together; give both, or --noise with --grid")
+    if noise is None and duration_s is None and not telephone:
+        raise InputError("there is nothing to do; add --noise with --snr, --duration, --telephone or --grid")
+    if snr_db is not None and not abs(snr_db) <= MAX_SNR_DB:
+        raise InputError(f"--snr is {snr_db:g}; choose {-MAX_SNR_DB:g} to {MAX_SNR_DB:g} dB")
+    if duration_s is not None and not 1 / FRAMES_PER_S <= duration_s <= MAX_DURATION_S:
+        raise InputError(f"--duration is {duration_s:g}; choose {1 / FRAMES_PER_S} to {MAX_DURATION_S} seconds")
+    return _Version(duration_s, "clean" if noise is None else _CHOSEN, snr_db)
+
+
+def _output_names(recordings: dict[str, Path]) -> dict[str, Path]:
+    """Each id with the ending `.wav`. Ids that lead out of the current folder are named from their common folder."""
+    if not recordings:
+        raise InputError("there are no recordings; name files or folders")
+    outside = {
+        name: Path(os.path.normpath(Path(name).absolute()))
+        for name in recordings
+        if Path(name).anchor or ".." in Path(name).parts
+    }
+    root = os.path.commonpath([path.parent for path in outside.values()]) if outside else ""
+    sources: dict[str, Path] = {}
+    for name, path in recordings.items():
+        target = (outside[name].relative_to(root) if name in outside else Path(name)).with_suffix(".wav").as_posix()
+        if target in sources:
+            raise InputError(f"{path}: would be written as {target}, and so would {sources[target]}; rename one")
+        sources[target] = path
+    return sources
+
+
+def _read_noises(path: PathLike, grid: bool) -> dict[str, list[Noise]]:
+    if grid:
+        noises = load_noises(path)
+        for kind in ADDED_NOISES:
+            if kind not in noises:
+                raise InputError(f"{path}: has no noise in a subfolder {kind}/; --grid needs ac/ and crowd/")
+        return noises
+    if Path(path).is_dir():
+        return {_CHOSEN: [noise for of_kind in load_noises(path).values() for noise in of_kind]}
+    return {_CHOSEN: [read_noise(path, max_s=MAX_KIND_S)]}
+
+
+def _degrade_recording(source: tuple[str, Path], job: _Job, folder: Path) -> list[DegradedFile]:
+    name, path = source
+    samples = read_audio(path, channel=job.channel)
+    files = []
+    with about(path):
+        pieces = _pieces(samples, job)
+        levels = {duration_s: speech_level(piece) for duration_s, piece in pieces.items() if job.noises}
+        for version in (version for version in job.versions if version.duration_s in pieces):
+            degraded, noise_file = pieces[version.duration_s], None
+            if version.snr_db is not None:
+                rng, choices = _generator(job.seed, name), job.noises[version.noise]
+                noise = choices[rng.integers(len(choices))]
+                degraded = add_noise(degraded, noise, version.snr_db, rng=rng, level=levels[version.duration_s])
+                noise_file = noise.name
+            target = version.file_name(name)
+            _write(folder / target, channels.telephone(degraded) if job.telephone else degraded)
+            files.append(
+                DegradedFile(target, str(path), **asdict(version), noise_file=noise_file, telephone=job.telephone)
+            )
+    return files
+
+
+def _pieces(samples: Floats, job: _Job) -> dict[float | None, Floats]:
+    """The start of the recording, for each of the job's durations that it can fill."""
+    durations_s = dict.fromkeys(version.duration_s for version in job.versions)
+    speech: Bools = analyse(samples, FrontEnd()).speech if any(durations_s) else np.zeros(0, bool)
+    pieces = {}
+    for duration_s in durations_s:
+        piece = cut(samples, speech, duration_s)
+        if piece is not None:
+            pieces[duration_s] = piece
+        elif not job.skip_short:
+            raise InputError(
+                f"holds {speech.sum() / FRAMES_PER_S:g} s of speech, less than {duration_s:g} s; "
+                "choose a shorter --duration, or add --skip-short"
+            )
+    return pieces
+
+
+def _generator(seed: int, name: str) -> np.random.Generator:
+    """Random choices that depend on the recording's name, not on the order of the work, the duration or the SNR."""
+    return np.random.default_rng([seed, int.from_bytes(hashlib.sha256(os.fsencode(name)).digest())])
+
+
+def _write(path: Path, samples: Floats) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        write_wav(file, without_clipping(samples))
+
+
+def _warn_of_short_recordings(files: list[DegradedFile], versions: Sequence[_Version], n_recordings: int) -> None:
+    filled = Counter(duration_s for duration_s, _ in {(file.duration_s, file.source) for file in files})
+    for duration_s in dict.fromkeys(version.duration_s for version in versions):
+        if n_short := n_recordings - filled[duration_s]:
+            _log.warning("no %g s version of %d of %d recordings: too little speech", duration_s, n_short, n_recordings)
