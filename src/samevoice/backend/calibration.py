@@ -23,6 +23,8 @@ FAINT_RIDGE = 1e-9
 #: However poor the quality, a slope keeps this share of a0, so that a higher score always means a higher LLR.
 SLOPE_FLOOR = 0.05
 MAX_WEIGHTS = 2000
+#: A score this many times the usual range beyond it is a mark of failure, such as -1e9, and not a measurement.
+WILD = 20
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,12 @@ class Calibration:
         `quality` is (n,) or (n, n_measures). `weights` (n,) weigh the trials within each class. Without
         `quality_offsets` b is zero: with `quality_cosine` as the measure, that is eq. 7 of Nautsch et al. (2015).
         """
-        if not 0 < p_target < 1:
-            raise InputError(f"p_target is {p_target}; choose a probability between 0 and 1")
         if not 0 <= ridge < np.inf:
             raise InputError(f"the ridge is {ridge}; choose a number of 0 or more")
         columns = _as_columns(scores, "scores")
         is_target = _as_targets(labels, len(columns))
         shares = _class_shares(is_target, weights)
+        columns = _tamed(columns, is_target)
         spread = Standardiser.fit(columns, shares / 2)
         measures = np.empty((len(columns), 0)) if quality is None else _as_measures(quality, len(columns))
         if (columns.shape[1] + 1) * (measures.shape[1] + 1) > MAX_WEIGHTS:
@@ -143,6 +144,13 @@ def _fit_weights(s: Floats, f: Floats, is_target: Bools, shares: Floats, p_targe
         doubted_nontarget = (1 - false_match) * as_nontarget + false_match * as_target
         return fit_logistic(s, f, doubted_target, doubted_nontarget, p_target, penalties)
     return fitted
+
+
+def _tamed(columns: Floats, is_target: Bools) -> Floats:
+    """Scores with the wild ones clipped: one would otherwise set the scale for all."""
+    usual = np.vstack([np.quantile(columns[kind], [0.05, 0.95], axis=0) for kind in (is_target, ~is_target)])
+    margin = np.where(np.ptp(usual, axis=0) > 0, WILD * np.ptp(usual, axis=0), np.inf)
+    return np.clip(columns, usual.min(axis=0) - margin, usual.max(axis=0) + margin)
 
 
 def _with_ones(columns: Floats) -> Floats:

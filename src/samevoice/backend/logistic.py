@@ -3,6 +3,7 @@
 import numpy as np
 
 from samevoice.arrays import Floats
+from samevoice.metrics.roc import effective_log_odds
 from samevoice.parallel import map_blocks, spans
 
 #: Values of the design matrix built at a time. The whole matrix is never held.
@@ -33,8 +34,8 @@ def fit_logistic(
     """
     free = np.isfinite(penalties.ravel())
     ridge = np.where(free, penalties.ravel(), 0.0)
+    log_odds = effective_log_odds(p_target)
     entropy = -p_target * np.log(p_target) - (1 - p_target) * np.log1p(-p_target)
-    log_odds = np.log(p_target) - np.log1p(-p_target)
     positive, negative = as_target * (p_target / entropy), as_nontarget * ((1 - p_target) / entropy)
     blocks = spans(len(s), max(BLOCK_VALUES // len(ridge), 1024))
 

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,7 +101,7 @@ class _Vectors:
 
 def parse_ark(data: bytes) -> tuple[list[str], Floats]:
     """The ids and float32 vectors of an archive."""
-    vectors, position = _Vectors(), 0
+    vectors, position = _Vectors(), len(BOM_UTF8) * data.startswith(BOM_UTF8)
     try:
         while key := _KEY.match(data, position):
             position = vectors.add(key[1].decode(), data, key.end())
@@ -112,11 +113,11 @@ def parse_ark(data: bytes) -> tuple[list[str], Floats]:
 
 
 def read_scp(path: PathLike) -> tuple[list[str], Floats, list[Path]]:
-    """The ids and vectors that a script file points to, grouped by archive, and those archives.
+    """The ids and vectors that a script file points to, and the archives that hold them.
 
     A relative path is taken from the working folder, as Kaldi does, or else from the script's own.
     """
-    entries: dict[str, list[tuple[str, int]]] = {}
+    entries: dict[str, list[tuple[int, str, int]]] = {}
     try:
         lines = Path(path).read_text("utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
@@ -129,7 +130,7 @@ def read_scp(path: PathLike) -> tuple[list[str], Floats, list[Path]]:
             raise InputError(f"line {number} is not 'id file:offset'; write the script file again")
         if fields[1].endswith("|") or fields[1].startswith("|"):
             raise InputError(f"line {number} is a command, which is never run; save its vectors with copy-vector")
-        entries.setdefault(place[1], []).append((fields[0], int(place[2] or 0)))
+        entries.setdefault(place[1], []).append((number, fields[0], int(place[2] or 0)))
     vectors, archives = _Vectors(), []
     for name, places in entries.items():
         archive = Path(name) if Path(name).exists() else Path(path).parent / name
@@ -138,9 +139,14 @@ def read_scp(path: PathLike) -> tuple[list[str], Floats, list[Path]]:
         archives.append(archive)
         data = archive.read_bytes()
         with about(archive):
-            for key, offset in places:
+            for _, key, offset in places:
                 vectors.add(key, data, offset)
-    return *vectors.result(), archives
+    ids, values = vectors.result()
+    numbers = [number for places in entries.values() for number, _, _ in places]
+    if numbers != sorted(numbers):  # each archive was read once, so lines that alternate between them need putting back
+        order = np.argsort(numbers)
+        ids, values = [ids[row] for row in order], values[order]
+    return ids, values, archives
 
 
 def write_ark(file: BinaryIO, ids: Iterable[str], vectors: Floats) -> list[int]:
