@@ -40,7 +40,7 @@ def split_rows(text: str, separator: str) -> Iterator[Row]:
 def _spaced(lines: io.StringIO, separator: str) -> Iterator[Row]:
     pattern = _WORD if separator == SPACES else _PATH
     for number, line in enumerate(lines, 1):
-        cells = pattern.findall(line.strip())
+        cells = pattern.findall(line.strip(" \t\n"))
         yield number, [_unquote(cell) for cell in cells] if '"' in line else cells
 
 

@@ -10,8 +10,10 @@ import polars as pl
 
 from samevoice.arrays import Bools, Floats, Ints
 from samevoice.errors import InputError
+from samevoice.formats.layout import NUMBER, Aliases, resolve
 from samevoice.formats.output import PathLike
-from samevoice.formats.table import NUMBER, Aliases, Table, read_any_table, resolve, write_table, write_text_rows
+from samevoice.formats.table import Table, read_any_table, write_table
+from samevoice.formats.text import write_text_rows
 
 SIDES = ("reference", "probe")
 SPEAKER_COLUMNS = ("reference_speaker", "probe_speaker")
@@ -106,9 +108,14 @@ def labels_of(table: Table) -> Bools | None:
 
 def number_ids(*columns: pl.Series) -> tuple[pl.Series, list[Ints]]:
     """The distinct texts of some columns in order of appearance, and each column as indices into them."""
-    ids = pl.concat([column.unique(maintain_order=True) for column in columns]).unique(maintain_order=True)
-    kind = pl.Enum(ids)
-    return ids, [column.cast(kind).to_physical().to_numpy().astype(np.int32) for column in columns]
+    cells = pl.concat(columns).cast(pl.Categorical(pl.Categories.random()))
+    ids = cells.unique(maintain_order=True)
+    # Polars numbers the categories in the order in which its threads meet them.
+    met = ids.to_physical().to_numpy()
+    renumbered = np.zeros(met.max(initial=0) + 1, np.int32)
+    renumbered[met] = np.arange(len(ids))
+    codes = renumbered.take(cells.to_physical().to_numpy())
+    return ids.cast(pl.String), np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=int))
 
 
 def _read(path: PathLike, layouts: tuple[str, ...], expected: str) -> Table:
@@ -157,8 +164,9 @@ def _choose_layout(table: Table, layouts: tuple[str, ...], expected: str) -> str
                 telling = sum(_telling(role, column) for role, column in zip(layout, cells, strict=False))
                 merits[layout] = (telling, sum(shares))
     if not merits:
-        shown = " ".join(filter(None, table.rows.row(0)))
-        raise table.error(0, f"is {shown!r:.100}; give {expected}, or name the columns in a header row")
+        rows = [list(filter(None, row)) for row in table.rows.head(_SAMPLE_ROWS).rows()]
+        odd = next((at for at, row in enumerate(rows) if not any(_fits(row, layout) for layout in layouts)), 0)
+        raise table.error(odd, f"is {' '.join(rows[odd])!r:.100}; give {expected}, or name the columns in a header row")
     best, *tied = [layout for layout, merit in merits.items() if merit == max(merits.values())]
     if tied:
         first, second = (" ".join(_ROLES[role] for role in layout) for layout in (best, tied[0]))

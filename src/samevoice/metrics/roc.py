@@ -3,17 +3,18 @@
 A trial is accepted when its score is at or above the threshold, so tied scores always move together.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from samevoice.arrays import Bools, Floats
+from samevoice.arrays import Floats, Ints
 from samevoice.errors import InputError
 
 #: The false-match rate at which FMR100 is read.
 FMR100_RATE = 0.01
-#: `Roc.of_sorted` first tries one score in this many as a threshold.
+#: The search for the hull first tries one target score in this many as a threshold.
 _STRIDE = 48
 
 
@@ -35,27 +36,17 @@ class Roc:
 
     @classmethod
     def of_sorted(cls, target: Floats, nontarget: Floats) -> "Roc":
-        """Enough operating points of sorted scores to make every metric exact.
+        """The few operating points of sorted scores that decide the metrics: at the hull's corners, EER and FMR100."""
 
-        A coarse set of thresholds shows which stretches can matter, and only those are filled in.
-        """
-        edges = np.union1d(target[::_STRIDE], nontarget[::_STRIDE])
-        coarse = cls.at(edges, target, nontarget)
-        wanted = coarse._open_stretches()
-        inside = [
-            scores[np.repeat(wanted, np.diff(below).astype(np.intp))]
-            for scores, below in ((target, coarse.target_below), (nontarget, coarse.nontarget_below))
-        ]
-        return cls.at(np.unique(np.concatenate([edges, *inside])), target, nontarget)
+        def past_equal_error(threshold: float) -> bool:
+            accepted = len(nontarget) - int(nontarget.searchsorted(threshold))
+            return bool(target.searchsorted(threshold) / len(target) >= accepted / len(nontarget))
 
-    def _open_stretches(self) -> Bools:
-        """Between which neighbouring points may lie a corner of the hull, the EER or FMR100."""
-        hull = self.hull
-        # The best that a stretch could do is to hold all its non-targets below all its targets.
-        on_hull = np.interp(self.target_below[:-1], hull.target_below, hull.nontarget_below)
-        wanted = (self.nontarget_below[1:] > on_hull) & (np.diff(self.target_below) > 0)
-        wanted[[self._past_equal_error() - 1, self._first_within(FMR100_RATE) - 1]] = True
-        return wanted
+        crossing = [_around(side, bisect_left(side, True, key=past_equal_error)) for side in (target, nontarget)]
+        fmr100 = np.nextafter(_around(nontarget, int(len(nontarget) * (1 - FMR100_RATE))), np.inf)
+        return cls.at(
+            np.sort(np.concatenate([_hull_candidates(target, nontarget), *crossing, fmr100])), target, nontarget
+        )
 
     @cached_property
     def miss(self) -> Floats:
@@ -78,13 +69,13 @@ class Roc:
 
     def eer(self) -> float:
         """Where the line through the operating points has equal miss and false-match rates."""
-        after = self._past_equal_error()
+        after = int(np.argmax(self.miss >= self.false_match))
         around = slice(after - 1, after + 1)
         return float(np.interp(0, self.miss[around] - self.false_match[around], self.miss[around]))
 
-    def miss_at(self, fmr: float) -> float:
-        """The lowest miss rate of a threshold whose false-match rate is at most `fmr`."""
-        return float(self.miss[self._first_within(fmr)])
+    def fmr100(self) -> float:
+        """The lowest miss rate of a threshold whose false-match rate is at most 1%."""
+        return float(self.miss[np.argmax(self.false_match <= FMR100_RATE)])
 
     def min_dcf(self, log_odds: float) -> float:
         """The normalised detection cost at the best threshold."""
@@ -98,11 +89,25 @@ class Roc:
         target, nontarget = target[mixed], nontarget[mixed]
         return float(target @ np.log2(1 + nontarget / target) + nontarget @ np.log2(1 + target / nontarget))
 
-    def _past_equal_error(self) -> int:
-        return int(np.argmax(self.miss >= self.false_match))
 
-    def _first_within(self, fmr: float) -> int:
-        return int(np.argmax(self.false_match <= fmr))
+def _around(ordered: Floats, index: int) -> Floats:
+    return ordered[max(index - 2, 0) : index + 2]
+
+
+def _hull_candidates(target: Floats, nontarget: Floats) -> Floats:
+    """Target scores among which are all corners of the hull: those on or above the hull of a coarse sample."""
+    coarse = Roc.at(target[::_STRIDE], target, nontarget)
+
+    def on_hull(rank: Ints) -> Floats:
+        return np.interp(rank, coarse.hull.target_below, coarse.hull.nontarget_below) - 0.5  # rounding hides no corner
+
+    # The best that a stretch of targets could do is to have all its non-targets below the first of them.
+    starts = np.arange(0, len(target), _STRIDE)
+    below = coarse.nontarget_below[1:]
+    promising = (below[1:] > on_hull(starts)) & (np.diff(below) > 0)
+    ranks = np.append(0, starts[promising, None] + np.arange(1, _STRIDE + 1))
+    ranks = ranks[ranks < len(target)]
+    return target[ranks[nontarget.searchsorted(target[ranks]) > on_hull(ranks)]]
 
 
 def effective_log_odds(p_target: float, c_miss: float = 1, c_fa: float = 1) -> float:

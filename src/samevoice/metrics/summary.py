@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from samevoice.arrays import Floats
 from samevoice.errors import InputError
 from samevoice.metrics.classes import sorted_classes
-from samevoice.metrics.roc import FMR100_RATE, Roc, effective_log_odds, normalised_dcf
+from samevoice.metrics.roc import Roc, effective_log_odds, normalised_dcf
 
 #: Scores worked on at once, so that the intermediate arrays stay in the cache.
 _BLOCK = 1 << 14
@@ -65,7 +65,7 @@ def ranking_metrics(roc: Roc, log_odds: float) -> dict[str, float]:
         "eer_hull": roc.hull.eer(),
         "min_dcf": roc.min_dcf(log_odds),
         "min_cllr": roc.min_cross_entropy(),
-        "fmr100": roc.miss_at(FMR100_RATE),
+        "fmr100": roc.fmr100(),
     }
 
 

@@ -18,8 +18,10 @@ from matplotlib.figure import Figure
 #: Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a4c93", "#555555")
 INK, FAINT = "#1c2430", "#8792a2"
+#: The size of a plot that spans both columns of a page.
+WIDE = (10.0, 3.4)
 
-_DASHES = {"-": "none", "--": "6 3", ":": "1.5 3", "-.": "7 2 1.5 2"}
+_DASHES = {"-": "none", "--": "6 3", ":": "1.5 3", "-.": "7 2 1.5 2", "": "0 9 6 9"}
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "samevoice",

@@ -10,7 +10,7 @@ from samevoice.arrays import Bools, Floats
 from samevoice.metrics.classes import sorted_classes
 from samevoice.metrics.curves import cross_entropy, error_rates
 from samevoice.metrics.roc import Roc, normalised_dcf
-from samevoice.reports.canvas import FAINT, INK, Canvas, Plot, canvas, colour
+from samevoice.reports.canvas import FAINT, INK, WIDE, Canvas, Plot, canvas, colour
 
 #: Each system's name, with its scores and labels.
 Systems: TypeAlias = Mapping[str, tuple[Floats, Bools]]
@@ -24,7 +24,7 @@ _TAIL = 0.0005
 def det_plot(systems: Systems, *, case: float | None = None) -> Plot:
     """Misses against false matches on normal-deviate axes. A dot marks each system's EER."""
     with canvas("False-match rate (%)", "Miss rate (%)") as sheet:
-        worst, most = 0.0, 0
+        worst, most, cases = 0.0, 0, []
         for index, (name, (scores, labels)) in enumerate(systems.items()):
             classes = sorted_classes(scores, labels)
             rates, eer = error_rates(scores, labels), Roc.of_sorted(*classes).eer()
@@ -33,11 +33,14 @@ def det_plot(systems: Systems, *, case: float | None = None) -> Plot:
             sheet.axes.plot(*_deviate(np.array([eer, eer])), "o", color=colour(index), markersize=4.5)
             if case is not None:
                 point = Roc.at(np.array([case]), *classes)
-                sheet.axes.plot(_deviate(point.false_match[1]), _deviate(point.miss[1]), "D", color=INK)
+                cases.append((point.false_match[1], point.miss[1]))
             worst, most = max(worst, eer), max(most, *map(len, classes))
-        low = float(np.clip(min(1 / most, 0.001), 1e-5 if worst < 0.005 else 1e-4 if worst < 0.03 else 1e-3, None))
+        low = np.clip(1 / most, 1e-5 if worst < 0.005 else 1e-4 if worst < 0.03 else 1e-3, 1e-3)
         limits = ndtri([low, 0.6 if worst < 0.1 else 0.85 if worst < 0.4 else 0.97])
         sheet.axes.plot(limits, limits, color=FAINT, linewidth=0.7, linestyle=":")
+        if cases:  # a case beyond the axes is shown at their edge
+            marks = _deviate(np.array(cases)).clip(*limits).T
+            sheet.axes.plot(*marks, marker="D", clip_on=False, **sheet.key("Threshold at this case's LR", INK, ""))
         for axis in (sheet.axes.xaxis, sheet.axes.yaxis):
             axis.set_ticks(ndtri(_DET_TICKS), [f"{100 * tick:g}" for tick in _DET_TICKS])
         sheet.axes.set(xlim=limits, ylim=limits)
@@ -106,7 +109,7 @@ def bayes_error_plot(systems: Systems, *, log_odds: float | None = None) -> Plot
         roc, bayes = Roc.of_sorted(*classes), Roc.at(-priors[::-1], *classes)
         errors = zip(bayes.miss[-2:0:-1], bayes.false_match[-2:0:-1], priors, strict=True)
         curves[name] = np.array([normalised_dcf(*point) for point in errors]), np.array(list(map(roc.min_dcf, priors)))
-    with canvas("Prior log10 odds, costs included", "Normalised detection cost") as sheet:
+    with canvas("Prior log10 odds, costs included", "Normalised detection cost", size=WIDE) as sheet:
         _actual_and_best(sheet, priors / LN_10, curves)
         sheet.axes.axhline(1, **sheet.key("LR always 1", FAINT, ":"))
         if log_odds is not None:
