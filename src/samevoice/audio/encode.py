@@ -9,7 +9,8 @@ import av
 import numpy as np
 
 from samevoice.arrays import Floats
-from samevoice.audio.decode import RATE
+from samevoice.audio.decode import BLOCK, RATE
+from samevoice.parallel import spans
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def write_wav(file: BinaryIO, samples: Floats) -> None:
     """Write `samples` in [-1, 1] as 16-bit mono WAV at 16 kHz."""
     with wave.open(file, "wb") as wav:
         wav.setparams((1, 2, RATE, len(samples), "NONE", ""))
-        wav.writeframes(np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16).tobytes())
+        for block in spans(len(samples), BLOCK):
+            wav.writeframesraw(np.clip(np.rint(samples[block] * 32768), -32768, 32767).astype(np.int16).tobytes())
 
 
 def codec_round_trip(samples: Floats, codec: Codec, bit_rate: int) -> Floats:

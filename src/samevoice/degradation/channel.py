@@ -3,13 +3,13 @@
 from fractions import Fraction
 
 import numpy as np
-from scipy.signal import resample_poly
 
 from samevoice.arrays import Floats
 from samevoice.audio.decode import RATE
-from samevoice.degradation.filtering import DESIGN_HZ, apply_filter, band_pass, design
+from samevoice.degradation.filtering import CHUNK, DESIGN_HZ, apply_filter, band_pass, design
 from samevoice.degradation.level import TELEPHONE_HZ
 from samevoice.errors import InputError
+from samevoice.parallel import spans
 
 #: Restores 16 kHz from 8 kHz samples with zeros between them.
 _INTERPOLATOR = design(2.0 * (DESIGN_HZ < RATE / 4))
@@ -27,10 +27,12 @@ def telephone(samples: Floats, rng: np.random.Generator | None = None) -> Floats
     if rng is not None:
         band_hz = (rng.uniform(100, 400), rng.uniform(3000, 3600))
         peak, a_law = 10 ** (rng.uniform(-24, 0) / 20), rng.random() < 0.5
-    narrow = apply_filter(samples, band_pass(*band_hz))[::2]
+    line = apply_filter(samples, band_pass(*band_hz))
+    line[1::2] = 0
+    narrow = line[::2]
     scale = float(np.abs(narrow).max(initial=0)) / peak or 1.0
-    line = np.zeros(len(samples), np.float32)
-    line[::2] = g711(narrow / scale, a_law=a_law) * scale
+    for block in spans(len(narrow), CHUNK):
+        narrow[block] = g711(narrow[block] / scale, a_law=a_law) * scale
     return apply_filter(line, _INTERPOLATOR)
 
 
@@ -92,6 +94,8 @@ def room_response(rt60_s: float, direct_ratio_db: float, rng: np.random.Generato
 
 def change_speed(samples: Floats, factor: float) -> Floats:
     """`samples` played `factor` times as fast, which moves pitch and formants alike. The factor is kept within 0.5%."""
+    from scipy.signal import resample_poly  # slow to import, and only training needs it
+
     if not 0.25 <= factor <= 4:
         raise InputError(f"the speed factor is {factor}; choose 0.25 to 4")
     ratio = Fraction(factor).limit_denominator(200)

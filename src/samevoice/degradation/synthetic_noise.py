@@ -22,7 +22,7 @@ def steady_noise(duration_s: float, rng: np.random.Generator) -> Floats:
     frequencies_hz = np.maximum(fft.rfftfreq(n_samples, 1 / RATE), 1)
     octaves = np.log2(frequencies_hz)
     # Flat up to a corner, then from nearly white to steeper than brown.
-    gains_db = -rng.uniform(0.5, 8) * np.maximum(octaves - np.log2(rng.uniform(40, 600)), 0)
+    gains_db = -rng.uniform(1.5, 9) * np.maximum(octaves - np.log2(rng.uniform(40, 600)), 0)
     for _ in range(rng.integers(2, 7)):
         centre, width = np.log2(rng.uniform(10, 80) ** 2), rng.uniform(0.05, 0.8)
         gains_db += rng.uniform(-6, 10) * np.exp(-0.5 * ((octaves - centre) / width) ** 2)

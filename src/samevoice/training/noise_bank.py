@@ -47,7 +47,7 @@ def read_noise(path: PathLike, *, max_s: float) -> Noise:
 
 def _load_some(paths: list[Path], kind: str) -> list[Noise]:
     chosen = [paths[index] for index in np.linspace(0, len(paths) - 1, min(len(paths), MAX_FILES), dtype=int)]
-    noises = map_blocks(_read_or_warn, chosen, MAX_KIND_S / len(chosen), description=f"reading {kind} noise")
+    noises = map_blocks(_read_or_warn, chosen, MAX_KIND_S / len(chosen), description=f"Reading {kind} noise")
     return [noise for noise in noises if noise is not None]
 
 

@@ -111,7 +111,7 @@ def degrade(
     check_output_folder(output, names, [*sources.values(), *find_audio([noise] if noise else []).values()])
     job = _Job(versions, _read_noises(noise, grid) if noise else {}, telephone, channel, seed, grid or skip_short)
     with filling(output) as draft:
-        batches = map_blocks(_degrade_recording, list(sources.items()), job, draft, description="degrading")
+        batches = map_blocks(_degrade_recording, list(sources.items()), job, draft, description="Degrading")
         files = [file for batch in batches for file in batch]
         if not files:
             raise InputError(f"no recording holds {duration_s:g} s of speech; choose a shorter --duration")
