@@ -2,7 +2,7 @@
 
     python benchmarks/backend.py WORK_FOLDER [--kaldi FOLDER_OF_PROGRAMS] [--scale 1] [--repeats 3] [--only asnorm|plda]
 
-Each command is a fresh process, free to use every core. The fastest of the repeats counts.
+Each command is a fresh process, free to use every core, though Kaldi does best on one. The fastest of the repeats counts.
 """
 
 import argparse
@@ -75,11 +75,13 @@ def prepare(work, scale):
 
 def measure(name, command, work, repeats):
     """Print and return the wall time of the fastest run."""
+    # An installed package has its bytecode, so keep that, even where the environment says not to.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(work.parent / "bytecode")}
     runs = []
     for _ in range(repeats):
         with (work / "log").open("w") as log:
             start = time.perf_counter()
-            process = subprocess.Popen(command, cwd=work, stdout=log, stderr=log)
+            process = subprocess.Popen(command, cwd=work, env=environment, stdout=log, stderr=log)
             _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"{name} failed:\n{(work / 'log').read_text()[-2000:]}")
@@ -116,6 +118,9 @@ def plda(work, run, kaldi):
     def program(name):
         return shlex.quote(str(kaldi / name))
 
+    # Kaldi's products are small: BLAS threads gain it nothing, and on a busy machine slow it a hundredfold.
+    serial = ["env", "OPENBLAS_NUM_THREADS=1", "OMP_NUM_THREADS=1", "MKL_NUM_THREADS=1"]
+
     train = [*SAMEVOICE, "train", "--embeddings", "train.ark", "--speakers", "utt2spk", "-o", "our.backend"]
     score = [*SAMEVOICE, "score", "plda.trials", "--embeddings", "test.ark"]
     run("PLDA training with its held-out test, samevoice", train)
@@ -123,11 +128,12 @@ def plda(work, run, kaldi):
     if kaldi:
         (work / "kaldi").mkdir(exist_ok=True)
         normalised = f"ark:{program('ivector-normalize-length')} ark:{{}} ark:- |"
-        command = [kaldi / "ivector-compute-plda", "ark:spk2utt", normalised.format("train.ark"), "kaldi/plda"]
+        command = [*serial, kaldi / "ivector-compute-plda", "ark:spk2utt", normalised.format("train.ark"), "kaldi/plda"]
         print(f"  samevoice is {run('PLDA training, Kaldi', command) / training:.2f} times as fast")
         sides = [normalised.format("test.ark")] * 2
         peer = run(
-            "PLDA trials, Kaldi", [kaldi / "ivector-plda-scoring", "kaldi/plda", *sides, "plda.trials", "k.scores"]
+            "PLDA trials, Kaldi",
+            [*serial, kaldi / "ivector-plda-scoring", "kaldi/plda", *sides, "plda.trials", "k.scores"],
         )
         ours = run("PLDA trials with Kaldi's model, samevoice", [*score, "--kaldi", "kaldi", "-o", "imported.scores"])
         print(f"  {peer / ours:.2f} times as fast")

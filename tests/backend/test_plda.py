@@ -153,21 +153,19 @@ def test_adaptation_shares_out_only_the_excess_variance():
     np.testing.assert_allclose([within, between], [np.diag([4, 1]), np.diag([3, 2])], atol=1e-12)
 
 
-@pytest.mark.parametrize("scoring", ["plda", "cosine"])
-def test_adaptation_mends_a_shifted_domain(scoring):
-    sample = planted(dim=12, rank=12)[2]
-    backend, (tests, _) = Backend.fit(*sample([5] * 200), scoring=scoring), sample([5] * 60)
+def test_adaptation_mends_a_shifted_domain():
+    sample = planted()[2]
+    backend, (tests, speakers) = Backend.fit(*sample([5] * 200)), sample([5] * 60)
     adapted = backend.adapt(sample([1] * 400)[0] + 20)
-    home, shifted, mended = (
-        one.score(rows, rows) for one, rows in [(backend, tests), (backend, tests + 20), (adapted, tests + 20)]
-    )
-    assert np.abs(mended - home).mean() < 0.2 * np.abs(shifted - home).mean()
+    assert eer(adapted, tests + 20, speakers) < 1.1 * eer(backend, tests, speakers)
+    assert eer(backend, tests + 20, speakers) > 2 * eer(backend, tests, speakers)
 
 
 def test_cosine_ignores_length_and_averages_directions():
     scores = Backend.cosine().score(np.float32([[3e30, 0], [0, 1e-30]]), [[1, 1], [5, 0]], models=["a", "a"])
     assert scores[0] == pytest.approx([1, 0.5**0.5])
     assert Backend.cosine([[0, 2], [2, 0]]).score([2, 1], [1, 5]).item() == pytest.approx(0)
+    assert Backend.cosine().adapt([[0, 2], [2, 0]]).score([2, 1], [1, 5]).item() == pytest.approx(0)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ Every score is `left(references) @ right(probes).T`. For single recordings it is
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,7 @@ from samevoice.errors import InputError
 from samevoice.parallel import map_blocks, spans
 
 Scoring: TypeAlias = Literal["plda", "cosine"]
+Model = TypeVar("Model")
 
 #: Rows transformed at a time: their float64 copies stay in the cache.
 BLOCK_ROWS = 512
@@ -72,11 +73,11 @@ class Backend:
         scatter = Scatter.of(rows, classes)
         if np.trace(scatter.within) <= 1e-20 * np.vdot(scatter.sums, scatter.sums):
             raise InputError("no speaker has two different embeddings; give several recordings of some speakers")
-        projection = Projection.fit(scatter, lda_dim=lda_dim, wccn=wccn, length_norm=length_norm)
+        projection = _serially(lambda: Projection.fit(scatter, lda_dim=lda_dim, wccn=wccn, length_norm=length_norm))
         if scoring == "cosine":
             return cls(projection)
-        scatter = Scatter.of(_in_blocks(projection.apply, rows), classes)
-        return cls(projection, Plda.fit(scatter, rank=plda_rank).smoothed(smoothing))
+        projected = Scatter.of(rows, classes, through=projection.apply)
+        return cls(projection, _serially(lambda: Plda.fit(projected, rank=plda_rank)).smoothed(smoothing))
 
     @property
     def dim(self) -> int | None:
@@ -94,7 +95,7 @@ class Backend:
         projection = replace(self.projection, mean=rows.mean(axis=0, dtype=np.float64))
         if self.plda is None:
             return replace(self, projection=projection)
-        scatter = Scatter.of(_in_blocks(projection.apply, rows), np.zeros(len(rows), int))
+        scatter = Scatter.of(rows, np.zeros(len(rows), int), through=projection.apply)
         plda = self.plda.adapted(scatter.mean, scatter.within / len(rows), within_share)
         return replace(self, projection=projection, plda=plda)
 
@@ -156,6 +157,12 @@ class Backend:
 
     def _right(self, placed: Floats) -> Floats:
         return self.plda.right(placed) if self.plda else placed
+
+
+def _serially(fit: Callable[[], Model]) -> Model:
+    """`fit()` with one BLAS thread: on a busy machine, threads make small factorisations many times slower."""
+    (model,) = map_blocks(lambda _: fit(), [None])
+    return model
 
 
 def _in_blocks(function: Callable[[Floats], Floats], rows: Floats) -> Floats:

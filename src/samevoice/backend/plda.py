@@ -17,7 +17,7 @@ from samevoice.errors import InputError
 
 MAX_ITERATIONS = 20
 #: EM stops when an iteration gains less than this, in nats a recording and dimension.
-TOLERANCE = 1e-6
+TOLERANCE = 1e-5
 #: A between-speaker variance under this is rounding error.
 NO_VARIANCE = 1e-9
 #: Enrolment counts whose weights span those of every other count; see `Plda._square_basis`.
@@ -136,18 +136,21 @@ def expectation_maximisation(scatter: Scatter, *, rank: int | None = None) -> It
     total = spread + scatter.n_rows * between
     model = Plda.from_covariances(mean, spread / (n_all - len(n)), between)
     model = replace(model, psi=np.where(np.arange(dim) < (rank or dim), model.psi, 0.0))
+    sums = n * means
+    sizes, size_of, n_of_size = np.unique(scatter.counts, return_inverse=True, return_counts=True)
     while True:
         # E step. Here F = sqrt(psi), and a speaker's y given n recordings of mean u is N(y, uncertainty).
         psi = model.psi[: model.rank]
-        evidence = n * np.sqrt(psi) * (means @ model.transform[:, : model.rank])
-        uncertainty = 1 / (1 + n * psi)
-        y = evidence * uncertainty
-        log_determinants = 2 * n_all * np.linalg.slogdet(model.transform)[1] + np.log(uncertainty).sum()
-        squares = np.vdot(total @ model.transform, model.transform) - np.vdot(evidence, y)
+        reading = model.transform[:, : model.rank] * np.sqrt(psi)
+        uncertainty = 1 / (1 + sizes[:, None] * psi)
+        y = means @ reading
+        y *= (sizes[:, None] * uncertainty)[size_of]
+        cross = sums.T @ y
+        log_determinants = 2 * n_all * np.linalg.slogdet(model.transform)[1] + (n_of_size @ np.log(uncertainty)).sum()
+        squares = np.vdot(total @ model.transform, model.transform) - np.vdot(reading, cross)
         yield model, 0.5 * float(log_determinants - squares - scatter.n_rows * dim * np.log(2 * np.pi))
         # M step. Rescaling F by the second moment of y (minimum divergence) speeds it up a great deal.
-        weighted = n * y
-        cross = means.T @ weighted
-        factors = np.linalg.solve(y.T @ weighted + np.diag((n * uncertainty).sum(axis=0)), cross.T).T
-        moment = (y.T @ y + np.diag(uncertainty.sum(axis=0))) / len(n)
+        moment = (y.T @ y + np.diag(n_of_size @ uncertainty)) / len(n)
+        y *= np.sqrt(n)
+        factors = np.linalg.solve(y.T @ y + np.diag((n_of_size * sizes) @ uncertainty), cross.T).T
         model = Plda.from_covariances(mean, (total - factors @ cross.T) / n_all, factors @ moment @ factors.T)

@@ -1,5 +1,6 @@
 """Statistics of labelled vectors, which add over blocks, and the covariances that follow from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -9,7 +10,7 @@ import numpy as np
 from samevoice.arrays import Floats, Ints
 from samevoice.parallel import map_blocks, spans
 
-BLOCK_ROWS = 2048
+BLOCK_ROWS = 1024
 #: A column's variance within classes counts as at least this share of its whole variance.
 WITHIN_FLOOR = 1e-4
 #: A column whose deviation is under this share of its size holds only float32 rounding.
@@ -43,11 +44,11 @@ class Scatter:
     within: Floats  #: (dim, dim): the sum of outer products of each row less its class's mean
 
     @classmethod
-    def of(cls, vectors: Floats, classes: Ints) -> "Scatter":
-        """The statistics of `vectors` (n, dim), whose classes are the whole numbers `classes` (n,)."""
+    def of(cls, vectors: Floats, classes: Ints, *, through: Callable[[Floats], Floats] = np.asarray) -> "Scatter":
+        """The statistics of `through(vectors)` (n, dim), whose classes are the whole numbers `classes` (n,)."""
         order = np.argsort(classes, kind="stable")
         blocks = [order[span] for span in spans(len(order), BLOCK_ROWS)]
-        parts = map_blocks(lambda rows: cls._of_block(vectors[rows], classes[rows]), blocks)
+        parts = map_blocks(lambda rows: cls._of_block(through(vectors[rows]), classes[rows]), blocks)
         # Adding in pairs, like a binary counter, keeps the time near linear in the number of classes.
         stack: list[Scatter] = []
         for number, part in enumerate(parts, 1):

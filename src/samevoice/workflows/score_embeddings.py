@@ -88,19 +88,19 @@ def score_embeddings(
         backend = Backend.cosine() if system is None else load_model(system, Backend)
     data.check_fits(backend.dim, backend.fingerprint, kaldi or system)
     backend = adapted(backend, adapt, data, output)
-    if cohort is None:
-        sides = _Sides.find(trial_list, data, trials, enrol)
-        result = score_trials(sides.items(backend), sides.reference, sides.probe)
-    else:
-        pool = read_inputs(cohort, output)
+    pool = None if cohort is None else read_inputs(cohort, output)
+    if pool is not None:
         pool.check_like(data)
         data, pool = with_labels(with_labels([data, pool], "speakers", speakers), "conditions", conditions)
-        sides = _Sides.find(trial_list, data, trials, enrol)
-        items, cohort_items = _with_cohort(backend, sides, pool, norm, cohort_means)
-        with about(cohort):
-            result = score_trials(
-                items, sides.reference, sides.probe, cohort=cohort_items, norm=norm or "as", top_n=top_n, top_c=top_c
-            )
+    sides = _Sides.find(trial_list, data, trials, enrol)
+    del data  # each copy of the vectors goes as soon as the next exists
+    items, others = _with_cohort(backend, sides, pool, norm, cohort_means) if pool else (sides.items(backend), None)
+    reference, probe = sides.reference, sides.probe
+    del sides
+    with about(cohort or trials):
+        result = score_trials(items, reference, probe, cohort=others, norm=norm or "as", top_n=top_n, top_c=top_c)
+    del items
+    if pool is not None:
         _warn_if_harmful(result, trial_list)
     write_scores(output, trial_list, result.scores.astype(np.float32))
     return result.scores
