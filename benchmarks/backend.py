@@ -2,7 +2,7 @@
 
     python benchmarks/backend.py WORK_FOLDER [--kaldi FOLDER_OF_PROGRAMS] [--scale 1] [--repeats 3] [--only asnorm|plda]
 
-Each command is a fresh process, free to use every core, though Kaldi does best on one. The fastest of the repeats counts.
+Each command is a fresh process, free to use every core, though Kaldi does best on one. The fastest run counts.
 """
 
 import argparse

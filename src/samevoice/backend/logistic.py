@@ -55,7 +55,7 @@ def fit_logistic(
             cost, gradient, hessian = cost + part[0], gradient + part[1], hessian + part[2]
         return cost, gradient, hessian
 
-    weights = np.zeros(len(ridge))
+    weights: Floats = np.zeros(len(ridge))
     targets, nontargets = as_target[::STRIDE], as_nontarget[::STRIDE]
     if len(s) > SAMPLE_ABOVE and min(np.count_nonzero(targets), np.count_nonzero(nontargets)) > 10 * len(ridge):
         shares = targets / targets.sum(), nontargets / nontargets.sum()

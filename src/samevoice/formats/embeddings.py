@@ -79,7 +79,7 @@ class Embeddings:
         if missing := np.count_nonzero(rows < 0):
             more = f" and {missing - 1:,} more" if missing > 1 else ""
             raise InputError(
-                f"{self.name}: lacks '{ids[rows.argmin()]}'{more} of the ids in {source}; "
+                f"{self.name}: lacks '{ids[int(rows.argmin())]}'{more} of the ids in {source}; "
                 f"add them, or write the ids as this file does, such as '{self.ids[0]}'"
             )
         return rows
