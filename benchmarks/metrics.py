@@ -32,15 +32,16 @@ def timed(name, work, repeats=1):
     return result, min(cpus)
 
 
-def llreval_metrics(scores, labels):
-    fit = PAV(scores, labels)
+def llreval_metrics(scores, labels, zero_or_one):
+    fit = PAV(scores, zero_or_one)
     hull = ROCCH(fit)
     return hull.EER(), hull.Bayes_error_rate(logit(0.01)) / 0.01, min_cllr(fit), cllr(scores[labels], scores[~labels])
 
 
 def in_memory(scores, labels):
     ours, our_time = timed("samevoice.evaluate", lambda: evaluate(scores, labels), 5)
-    theirs, their_time = timed("llreval", lambda: llreval_metrics(scores, labels), 2)
+    zero_or_one = labels.astype(int)
+    theirs, their_time = timed("llreval", lambda: llreval_metrics(scores, labels, zero_or_one), 2)
     timed("one sort", lambda: np.sort(scores), 3)
     np.testing.assert_allclose([ours.eer_hull, ours.min_dcf, ours.min_cllr, ours.cllr], theirs, atol=1e-5)
     print(f"The answers agree; samevoice is {their_time / our_time:.1f} times as fast.")

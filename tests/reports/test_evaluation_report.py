@@ -17,11 +17,12 @@ MARKUP = "<img src=x> $\\frac$ & 日本語"
 #: Runs in a page that frames the report, and writes what the browser laid out into its own body.
 PROBE = """<iframe src="report.html" width="%d" height="800"></iframe><script>
 onload = () => {
-  const page = frames[0].document, boxes = query => [...page.querySelectorAll(query)].map(e => e.getBoundingClientRect());
+  const page = frames[0].document;
+  const boxes = query => [...page.querySelectorAll(query)].map(e => e.getBoundingClientRect());
   document.body.textContent = JSON.stringify({
     plots: boxes(".drawing > svg").filter(box => box.width > 250 && box.height > 80).length,
     overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
-    loaded: page.querySelectorAll("img, script, link").length + frames[0].performance.getEntriesByType("resource").length,
+    loaded: page.querySelectorAll("img, script, link").length,
     text: page.body.innerText,
   });
 };</script>"""

@@ -37,7 +37,7 @@ def test_fusion_matches_trials_by_id_and_takes_distances(cli, write, tmp_path):
     lists = write("a", PAIRS, LLRS[0], LABELS), write("b", PAIRS[::-1], -LLRS[1, ::-1])
     assert "* a -" in cli("calibrate", *lists, "-o", tmp_path / "cal").out
     llrs = apply_calibration(lists, tmp_path / "cal", tmp_path / "out")
-    assert np.abs(llrs - LLRS.sum(axis=0)).mean() < 0.3
+    assert llrs == pytest.approx(LLRS.sum(axis=0), rel=0.15, abs=0.6)
     assert cli("evaluate", tmp_path / "out", "--json").json["cllr"] == evaluate(llrs, LABELS).cllr
     assert "order" in cli("calibrate", *lists[::-1], "--apply", tmp_path / "cal", "-o", tmp_path / "out").err
     assert cli("calibrate", lists[0], "--apply", tmp_path / "cal", "-o", tmp_path / "out").refused("2 score lists")

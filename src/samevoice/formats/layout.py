@@ -75,7 +75,8 @@ def _lay_out(separator: str, head: list[Row], known: dict[str, str], fits: Fits,
         width = len(header)
     regular = [cells for cells in body if len(cells) > 1 and (ragged or len(cells) == usual)]
     sure = len({name for name in header or () if name in known.values()}) > 1
-    sensible = len(regular) / max(len(body), 1) if sure else sum(map(fits, regular)) / len(rows)
+    fitting = sum(fits(cells) and "\n" not in "".join(cells) for cells in regular)
+    sensible = len(regular) / max(len(body), 1) if sure else fitting / len(rows)
     merit = sure, sensible, len(regular) / max(len(body), 1)
     return Layout(separator, head, start, header, width, merit)
 

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,8 +12,8 @@ import polars as pl
 from samevoice.arrays import Bools, Floats, Ints
 from samevoice.errors import InputError
 from samevoice.formats.output import PathLike
-from samevoice.formats.table import Table, read_mapping
-from samevoice.formats.trials import SIDES, SPEAKER_COLUMNS, column_named, labels_of, number_ids, read_trial_table
+from samevoice.formats.table import Table, number_ids, read_mapping
+from samevoice.formats.trials import SIDES, SPEAKER_COLUMNS, column_named, labels_of, read_trial_table
 
 #: Two scores of one pair that differ by less than this are the same score, rounded differently.
 _TOLERANCE = 1e-5
@@ -22,11 +23,17 @@ _SPEAKER_ENDS = (r"[/\\]", "-", "_")
 
 @dataclass(frozen=True)
 class ScoredTrials:
-    """One system's score for each row of `trials`, and the score list's own rows in the same order."""
+    """One system's score for each row of `trials`. `order` gives their rows in the list `source`, if others."""
 
     trials: Table
-    listed: Table
+    source: Table
     scores: Floats
+    order: Ints | None = None
+
+    @cached_property
+    def listed(self) -> Table:
+        """The score list's rows in the order of the trials."""
+        return self.source if self.order is None else self.source.take(self.order)
 
     def labels(self) -> Bools:
         labels = labels_of(self.trials)
@@ -34,17 +41,17 @@ class ScoredTrials:
             raise InputError(f"{self.trials.path}: has no labels; give the labelled trial list with --key")
         return labels
 
-    def find(self, name: str) -> tuple[Table, str] | None:
-        """The table that has a column, and what the column is called there."""
-        found = ((table, column_named(table, name)) for table in (self.trials, self.listed))
-        return next(((table, column) for table, column in found if column in table), None)
+    def has(self, name: str) -> bool:
+        return any(column_named(table, name) in table for table in (self.trials, self.source))
 
     def column(self, name: str) -> tuple[Table, str]:
-        if found := self.find(name):
-            return found
-        names = ", ".join(dict.fromkeys(self.trials.rows.columns + self.listed.rows.columns))
+        """The table that has a column, and what the column is called there."""
+        if self.has(name):
+            table = self.trials if column_named(self.trials, name) in self.trials else self.listed
+            return table, column_named(table, name)
+        names = ", ".join(dict.fromkeys(self.trials.rows.columns + self.source.rows.columns))
         raise InputError(
-            f"{self.listed.path}: has no column `{name}`; choose from {names:.300}, or add it under a header"
+            f"{self.source.path}: has no column `{name}`; choose from {names:.300}, or add it under a header"
         )
 
 
@@ -79,25 +86,28 @@ def join(listed: Table, trials: Table) -> ScoredTrials:
     order = _refuse_conflicts(listed, offered, scores, "score")
     if np.array_equal(wanted, offered):
         return ScoredTrials(trials, listed, scores)
-    rows, asked = np.empty(len(wanted), np.intp), np.argsort(wanted)  # a search in rising order stays in the cache
-    rows[asked] = order[offered[order].searchsorted(wanted[asked]).clip(max=len(order) - 1)]
+    asked = np.argsort(wanted)  # a search in rising order stays in the cache
+    rising, rows = offered[order], np.empty(len(wanted), np.intp)
+    found = rising.searchsorted(wanted[asked]).clip(max=len(order) - 1)
+    rows[asked] = order[found]
     if len(missing := np.flatnonzero(offered[rows] != wanted)):
         swapped = _pair_codes(trials, listed.renamed(dict(zip(SIDES, SIDES[::-1], strict=True))))
         mend = (
             "its two sides are swapped, so swap them back"
-            if np.isin(*swapped).all()
+            if pl.Series(swapped[0]).is_in(pl.Series(swapped[1]).implode()).all()
             else "score every trial, with the same ids"
         )
         raise InputError(
             f"{listed.path}: has no score for {len(missing):,} of the {len(trials):,} trials in {trials.path}, "
             f"such as `{_pair(trials, missing[0])}` on line {trials.lines[int(missing[0])]}; {mend}"
         )
-    if unused := int(np.isin(offered, wanted, invert=True).sum()):
+    used = found[np.diff(found, prepend=-1) > 0]  # the first row of each pair that the trials name
+    if unused := len(listed) - int(np.sum(rising.searchsorted(rising[used], "right") - used)):
         logging.getLogger(__name__).warning(
             "%s: %d of its %d scores are of pairs that are not in %s, and are left out",
             *(listed.path, unused, len(listed), trials.path),
         )
-    return ScoredTrials(trials, listed.take(rows), scores[rows])
+    return ScoredTrials(trials, listed, scores[rows], rows)
 
 
 def beside(listed: Table, first: Table) -> ScoredTrials:
@@ -110,10 +120,15 @@ def beside(listed: Table, first: Table) -> ScoredTrials:
 
 def _pair_codes(*tables: Table) -> list[Ints]:
     """For each table, a number for each row, equal where the trial is the same. NIST's `side` is part of a trial."""
-    codes = [np.zeros(len(table), np.int64) for table in tables]
-    for column in (*SIDES, *["side"] * all("side" in table for table in tables)):
-        ids, indices = number_ids(*(table.text(column) for table in tables))
-        codes = [code * len(ids) + index for code, index in zip(codes, indices, strict=True)]
+    numbered = [table.numbered(*SIDES) for table in tables]
+    ids, shared = number_ids(*(own for own, _ in numbered))
+    codes: list[Ints] = [
+        common[reference].astype(np.int64) * len(ids) + common[probe]
+        for common, (_, (reference, probe)) in zip(shared, numbered, strict=True)
+    ]
+    if all("side" in table for table in tables):
+        names, sides = number_ids(*(table.text("side") for table in tables))
+        return [code * len(names) + side for code, side in zip(codes, sides, strict=True)]
     return codes
 
 
@@ -141,11 +156,11 @@ def speakers_of(scored: ScoredTrials, labels: Bools, speakers: PathLike | None) 
 
     They come from the map `speakers`, else from columns, else from how the ids start, if that explains every label.
     """
-    if speakers is None and all(map(scored.find, SPEAKER_COLUMNS)):
+    if speakers is None and all(map(scored.has, SPEAKER_COLUMNS)):
         return number_ids(*(table.text(column) for table, column in map(scored.column, SPEAKER_COLUMNS)))
     if speakers is None and not all(side in scored.trials for side in SIDES):
         return None
-    ids, sides = number_ids(*map(scored.trials.text, SIDES))
+    ids, sides = scored.trials.numbered(*SIDES)
     if speakers is not None:
         names, (owner,) = number_ids(_look_up(ids, speakers))
         for row in np.flatnonzero(labels & (owner[sides[0]] != owner[sides[1]]))[:1]:

@@ -5,10 +5,11 @@ are found from the first lines. Polars reads a regular file; any other is split 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import count, islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from samevoice.arrays import Floats, Ints
@@ -40,6 +41,7 @@ class Table:
     rows: pl.DataFrame
     lines: pl.Series
     has_header: bool
+    _numbered: dict[tuple[str, ...], tuple[pl.Series, list[Ints]]] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -73,6 +75,12 @@ class Table:
             raise self.error(cells.is_null().arg_true()[0], f"has no {column}; fill it in or remove the line")
         return cells
 
+    def numbered(self, *columns: str) -> tuple[pl.Series, list[Ints]]:
+        """`number_ids` of some columns, worked out once."""
+        if columns not in self._numbered:
+            self._numbered[columns] = number_ids(*map(self.text, columns))
+        return self._numbered[columns]
+
     def numbers(self, column: str) -> Floats:
         """A column of finite numbers, with decimal points or decimal commas."""
         cells = self.text(column)
@@ -88,6 +96,20 @@ class Table:
             )
             raise self.error(row, f"has {cells[row]!r:.60} as its {column}; {mend}")
         return values.to_numpy()
+
+
+def number_ids(*columns: pl.Series) -> tuple[pl.Series, list[Ints]]:
+    """The distinct texts of some columns in order of appearance, and each column as indices into them."""
+    cells = pl.concat(columns)
+    # Grouping hashes is over twice as fast as grouping text. A second hash reveals a collision.
+    for seed in count(step=2):
+        hashes = cells.hash(seed)
+        first = hashes.arg_unique()
+        codes = hashes.replace_strict(hashes.gather(first), pl.int_range(len(first), dtype=pl.Int32, eager=True))
+        ids = cells.gather(first)
+        if ids.hash(seed + 1).gather(codes).equals(cells.hash(seed + 1)):
+            break
+    return ids, np.split(codes.to_numpy(writable=True), np.cumsum([len(column) for column in columns[:-1]], dtype=int))
 
 
 def read_table(path: PathLike, columns: Sequence[str], *, optional: Sequence[str] = ()) -> Table:
@@ -191,7 +213,7 @@ def _read_regular(data: bytes, layout: Layout) -> pl.DataFrame | None:
     rows = rows.with_row_index(_LINE, first)
     if any(rows[name].has_nulls() for name in names):
         rows = rows.filter(pl.any_horizontal(pl.col(names).is_not_null()))
-        if separator == SPACES and any(rows[name].has_nulls() for name in names):
+        if rows.is_empty() or (separator == SPACES and any(rows[name].has_nulls() for name in names)):
             return None
     return rows
 

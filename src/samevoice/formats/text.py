@@ -69,12 +69,12 @@ def decode(data: bytes) -> str:
         raise InputError(f"line {line} is not UTF-8 text; save the file as UTF-8") from error
 
 
-def write_text_rows(path: PathLike, rows: pl.DataFrame, **dialect: Any) -> None:
+def write_text_rows(path: PathLike, rows: pl.DataFrame, *, header: bool = True, **dialect: Any) -> None:
     """Write through Polars with its options in `dialect`, gzipped if the name ends in `.gz`."""
     with replacing(path) as draft, draft.open("wb") as file:
         zipped = Path(path).suffix == ".gz"
         with gzip.GzipFile("", "wb", 1, file, mtime=0) if zipped else nullcontext(file) as stream:
             for start in range(0, max(len(rows), 1), CHUNK_ROWS):
                 chunk = io.BytesIO()
-                rows.slice(start, CHUNK_ROWS).write_csv(chunk, **dialect | ({"include_header": False} if start else {}))
+                rows.slice(start, CHUNK_ROWS).write_csv(chunk, include_header=header and not start, **dialect)
                 stream.write(chunk.getbuffer())

@@ -65,7 +65,7 @@ class TrialList:
 def read_trials(path: PathLike) -> TrialList:
     """A list of pairs, labelled or not. Repeated pairs are kept."""
     table = read_trial_table(path)
-    ids, (reference, probe) = number_ids(*map(table.text, SIDES))
+    ids, (reference, probe) = table.numbered(*SIDES)
     return TrialList(ids.to_list(), reference, probe, labels_of(table))
 
 
@@ -96,7 +96,7 @@ def labels_of(table: Table) -> Bools | None:
         if all(column in table for column in SPEAKER_COLUMNS):
             return (table.text(SPEAKER_COLUMNS[0]) == table.text(SPEAKER_COLUMNS[1])).to_numpy()
         return None
-    words, (codes,) = number_ids(table.text("label"))
+    words, (codes,) = table.numbered("label")
     meanings = [_LABELS.get(word.lower()) for word in words]
     if None in meanings:
         code = meanings.index(None)
@@ -104,18 +104,6 @@ def labels_of(table: Table) -> Bools | None:
             int(np.argmax(codes == code)), f"has the label {words[code]!r:.40}; use target and nontarget, or 1 and 0"
         )
     return np.array(meanings, dtype=bool)[codes]
-
-
-def number_ids(*columns: pl.Series) -> tuple[pl.Series, list[Ints]]:
-    """The distinct texts of some columns in order of appearance, and each column as indices into them."""
-    cells = pl.concat(columns).cast(pl.Categorical(pl.Categories.random()))
-    ids = cells.unique(maintain_order=True)
-    # Polars numbers the categories in the order in which its threads meet them.
-    met = ids.to_physical().to_numpy()
-    renumbered = np.zeros(met.max(initial=0) + 1, np.int32)
-    renumbered[met] = np.arange(len(ids))
-    codes = renumbered.take(cells.to_physical().to_numpy())
-    return ids.cast(pl.String), np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=int))
 
 
 def _read(path: PathLike, layouts: tuple[str, ...], expected: str) -> Table:
@@ -146,7 +134,11 @@ def _fits(cells: list[str], layout: str) -> bool:
     if layout == "rp" and re.search(r"(^|\s)(non)?target$|^[01]$", " ".join(cells[-1:])) and " " in "".join(cells):
         return False  # a trial with both spaces and tabs between its cells
     wide_enough = len(cells) == len(layout) or (layout == "rpsl" and len(cells) > 4)  # WeSpeaker adds quality columns
-    return wide_enough and all(_TESTS[role](cell) for role, cell in zip(layout, cells, strict=False) if role in _TESTS)
+    return (
+        wide_enough
+        and all(cells[: len(layout)])
+        and all(_TESTS[role](cell) for role, cell in zip(layout, cells, strict=False) if role in _TESTS)
+    )
 
 
 def _choose_layout(table: Table, layouts: tuple[str, ...], expected: str) -> str:
@@ -222,9 +214,9 @@ def _write_pairs(path: PathLike, trials: TrialList, values: list[pl.Series]) -> 
 def _quoted(cells: pl.Series) -> pl.Series:
     """Quotes around the cells that would otherwise be split."""
     quoted = '"' + cells.str.replace_all('"', '""', literal=True) + '"'
-    return quoted.zip_with(cells.str.contains(r'[\s"]'), cells)
+    return quoted.zip_with(cells.str.contains(r'[\s",;|]'), cells)
 
 
 def _write_spaced(path: PathLike, columns: list[pl.Series]) -> None:
     rows = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-    write_text_rows(path, rows, include_header=False, separator=" ", quote_style="never")
+    write_text_rows(path, rows, header=False, separator=" ", quote_style="never")

@@ -28,7 +28,7 @@ MIN_SPEAKERS = 5
 #: Thresholds kept for the resamples: this many evenly spread, and a quarter as many more towards each end.
 _THRESHOLDS = 1024
 #: Weights of speaker pairs held at once by a worker.
-_BLOCK_WEIGHTS = 1 << 24
+_BLOCK_WEIGHTS = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def resample_metrics(
     edges = np.union1d(_thresholds(values, truth), [-log_odds])
     table = _tabulate(values, truth, edges, pair_of_trial)
     bayes_point = int(edges.searchsorted(-log_odds)) + 1
-    blocks = [draws[:, span] for span in spans(draws.shape[1], int(np.clip(_BLOCK_WEIGHTS // len(pairs), 4, 64)))]
+    blocks = [draws[:, span] for span in spans(draws.shape[1], int(np.clip(_BLOCK_WEIGHTS // len(pairs), 8, 64)))]
     shared = table, np.divmod(pairs, len(draws)), bayes_point, log_odds
     rows = [row for block in map_blocks(_reweigh, blocks, *shared, description=description) for row in block]
     names = next(filter(None, rows), {})

@@ -21,7 +21,7 @@ INK, FAINT = "#1c2430", "#8792a2"
 #: The size of a plot that spans both columns of a page.
 WIDE = (10.0, 3.4)
 
-_DASHES = {"-": "none", "--": "6 3", ":": "1.5 3", "-.": "7 2 1.5 2", "": "0 9 6 9"}
+_DASHES = {"-": "none", "--": "6 3", ":": "1.5 3", "-.": "7 2 1.5 2", "": ""}
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "samevoice",
@@ -43,7 +43,7 @@ _STYLE: Any = {
 
 
 class Key(NamedTuple):
-    """One entry of a legend: a line with an SVG dash pattern."""
+    """One entry of a legend: a line with an SVG dash pattern, or a diamond if there is no pattern."""
 
     label: str
     colour: str

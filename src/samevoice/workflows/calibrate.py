@@ -114,7 +114,7 @@ def _quality_columns(systems: list[ScoredTrials], measures: Sequence[str]) -> Fl
     columns = []
     for measure in measures:
         name = measure.removeprefix(LOG_PREFIX)
-        table, column = next((system for system in systems if system.find(name)), systems[0]).column(name)
+        table, column = next((system for system in systems if system.has(name)), systems[0]).column(name)
         if column == "label":
             raise InputError(f"{table.path}: `{name}` is the label; choose a column that is known before the answer")
         values = table.numbers(column)

@@ -13,7 +13,8 @@ from samevoice.arrays import Ints
 from samevoice.errors import InputError, about
 from samevoice.formats.output import PathLike, check_output
 from samevoice.formats.scores import ScoredTrials, as_listed, as_paths, join, read_key, speakers_of
-from samevoice.formats.trials import number_ids, read_score_table
+from samevoice.formats.table import number_ids
+from samevoice.formats.trials import read_score_table
 from samevoice.metrics.assessment import Assessment, LabelledScores, assess
 from samevoice.metrics.bootstrap import RESAMPLES
 from samevoice.metrics.classes import as_labelled
@@ -93,7 +94,7 @@ def _groups(scored: ScoredTrials, columns: list[str]) -> dict[str, Ints]:
     names, (codes,) = number_ids(pl.select(pl.concat_str(map(pl.lit, cells), separator=" / ")).to_series())
     if len(names) > MAX_GROUPS:
         raise InputError(
-            f"{scored.listed.path}: has {len(names):,} values of {' / '.join(columns)}; "
+            f"{scored.source.path}: has {len(names):,} values of {' / '.join(columns)}; "
             f"group by a column with at most {MAX_GROUPS:,}"
         )
     rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
