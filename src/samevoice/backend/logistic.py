@@ -9,8 +9,8 @@ from samevoice.parallel import map_blocks, spans
 #: Values of the design matrix built at a time. The whole matrix is never held.
 BLOCK_VALUES = 1 << 17
 MAX_PASSES = 100
-#: Newton's method stops when it expects to gain less than this, on a cost that starts at 1.
-TOLERANCE = 1e-12
+#: A step that expects to gain less than this, on a cost that starts at 1, is the last: it leaves about the square.
+TOLERANCE = 1e-8
 #: A list with more trials than this starts from the fit to a sample of them, and then needs few passes.
 SAMPLE_ABOVE = 200_000
 #: One trial in this many is sampled: a prime, so that a list that alternates its classes gives both.
