@@ -1,9 +1,10 @@
 """Any common audio or video file, or an array, as 16 kHz mono float32 samples."""
 
+import io
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
@@ -29,9 +30,11 @@ BLOCK = 10 * RATE
 
 # Containers only: no playlist or script format, so that a file cannot make FFmpeg open anything else.
 _FORMATS = "wav,w64,aiff,au,caf,flac,ogg,mp3,aac,ac3,mov,matroska,amr,nistsphere,asf,avi,mpegts,mpeg,flv,wv,ape,voc"
-# `max_size` is the WAV reader's packet size; its small default costs more in Python than the decoding does.
-_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none", "max_size": str(1 << 16)}
-_SEEK_FROM_S = 30.0
+_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
+# By default FFmpeg reads WAV in small packets and searches 32 of them for hidden surround-sound streams.
+# Each takes longer than decoding a short clip does.
+_WAV_OPTIONS = _OPTIONS | {"max_size": "16384", "max_probe_packets": "1"}
+_SEEK_FROM_S = 10.0
 _SETTLE_S = 1.0  # decoders with memory need a run-up after a seek
 
 
@@ -79,30 +82,42 @@ def _span(blocks: Iterator[tuple[float, Floats]], start_s: float, end_s: float) 
 _TOO_LONG = f"is over {MAX_DURATION_S // 3600} hours long; cut a span from it"
 
 
+def stated_duration_s(path: Path) -> float:
+    """A file's length as its header gives it. Only a file whose header does not say is decoded."""
+    with about(path), _opened(path) as container:
+        stated_s = (container.duration or 0) / av.time_base
+        return stated_s or sum(frame.samples / frame.rate for frame in container.decode(audio=0))
+
+
 def _file_blocks(path: Path, start_s: float) -> Iterator[tuple[float, Floats]]:
+    with _opened(path) as container:
+        stream = container.streams.audio[0]
+        origin_s = float((stream.start_time or 0) * (stream.time_base or 0))
+        seeks = start_s > _SEEK_FROM_S
+        if seeks:
+            if container.duration and start_s > container.duration / av.time_base:
+                return
+            container.seek(int((origin_s + start_s - _SETTLE_S) * av.time_base))
+        frames = container.decode(stream)
+        first = next(frames, None)
+        time_s = (first.time or 0.0) - origin_s if seeks and first else 0.0
+        for block in _resampled(chain([first], frames)) if first else ():
+            yield time_s, block
+            time_s += len(block) / RATE
+        check_whole(path, container, time_s)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[av.container.InputContainer]:
     if not path.is_file():
         raise InputError("is a folder; name an audio file" if path.is_dir() else "no such file; check the path")
     if path.stat().st_size == 0:
         raise InputError("is empty (0 bytes); copy or record it again")
     try:
-        with path.open("rb") as file, closing(_open(file)) as container:
+        with path.open("rb") as file, _open(file) as container:
             if not container.streams.audio:
                 raise InputError("has no audio track; give a recording")
-            stream = container.streams.audio[0]
-            if stream.codec_context is None or not stream.codec_context.name:
-                raise av.error.DecoderNotFoundError(0, "")
-            stream.codec_context.thread_count = 1
-            origin_s = float((stream.start_time or 0) * (stream.time_base or 0))
-            seeks = start_s > _SEEK_FROM_S
-            if seeks:
-                container.seek(int((origin_s + start_s - _SETTLE_S) * av.time_base))
-            frames = container.decode(stream)
-            first = next(frames, None)
-            time_s = (first.time or 0.0) - origin_s if seeks and first else 0.0
-            for block in _resampled(chain([first], frames)) if first else ():
-                yield time_s, block
-                time_s += len(block) / RATE
-            check_whole(path, container, time_s if first or not seeks else math.inf)
+            yield container
     except av.error.DecoderNotFoundError as error:
         raise InputError(
             "uses a coding that FFmpeg cannot read, such as mu-law shorten; convert it to WAV (SPHERE: with sph2pipe)"
@@ -113,9 +128,10 @@ def _file_blocks(path: Path, start_s: float) -> Iterator[tuple[float, Floats]]:
         raise InputError(f"cannot be read ({error.strerror}); check the permissions") from error
 
 
-def _open(file: object) -> av.container.InputContainer:
+def _open(file: io.BufferedReader) -> av.container.InputContainer:
+    options = _WAV_OPTIONS if file.peek(12)[8:12] == b"WAVE" else _OPTIONS
     try:
-        return av.open(file, "r", container_options=_OPTIONS, buffer_size=1 << 16, metadata_errors="replace")
+        return av.open(file, "r", container_options=options, buffer_size=1 << 16, metadata_errors="replace")
     except av.FFmpegError as error:
         raise InputError("is not audio, or its header is damaged; give a file such as WAV, FLAC or MP3") from error
 
@@ -151,7 +167,7 @@ def _array_blocks(audio: object) -> Iterator[tuple[float, Floats]]:
 
 def _resampled(frames: Iterable[av.AudioFrame]) -> Iterator[Floats]:
     """Blocks of (`BLOCK`, channels) samples at `RATE`; the last is shorter."""
-    resampler = av.AudioResampler(format="flt", rate=RATE, frame_size=BLOCK)
+    resampler = av.AudioResampler(format="flt", rate=RATE, frame_size=BLOCK, threads=1)
     layout = None
     for frame in chain(frames, [None]):
         if frame is not None and layout != (found := (frame.rate, frame.layout.nb_channels, frame.format.name)):

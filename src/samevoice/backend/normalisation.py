@@ -98,8 +98,12 @@ def score_trials(
         return TrialScores(of_probe.standardise(scores), raw, of_reference, of_probe)
     both = meeting.statistics(np.concatenate([references, probes]), np.concatenate([probes, references]))
     of_reference, of_probe = map(Statistics, both.mean.reshape(2, -1), both.deviation.reshape(2, -1))
-    scores = 0.5 * (of_reference.standardise(raw) + of_probe.standardise(raw))  # eq. 1
-    return TrialScores(scores, raw, of_reference, of_probe, selection)
+    return TrialScores(symmetric_norm(raw, of_reference, of_probe), raw, of_reference, of_probe, selection)
+
+
+def symmetric_norm(scores: Floats, of_reference: Statistics, of_probe: Statistics) -> Floats:
+    """Eq. 1."""
+    return 0.5 * (of_reference.standardise(scores) + of_probe.standardise(scores))
 
 
 def _as_indices(values: ArrayLike, n_rows: int) -> Ints:
@@ -167,13 +171,13 @@ class _Meeting:
             span, cases = block
             scores = self._scores(rows[span])
             if alone:
-                moments[:, span] = _top_moments(scores[:, :-1], self.top_n)
+                moments[:, span] = top_moments(scores[:, :-1], self.top_n)
                 return
             width = self.selection.size if self.selection else len(self.right)
             for part in spans(len(cases), max(GATHERED_SCORES // width, 1)):
                 some = cases[part]
                 met = self._met(scores, np.searchsorted(rows[span], side[some]), side[some], other[some])
-                moments[:, some] = _top_moments(met, self.top_n)
+                moments[:, some] = top_moments(met, self.top_n)
 
         blocks = members(compact(side, len(self.left))[1], row_blocks(len(rows), len(self.right)))
         list(map_blocks(work, blocks, description="Scoring the cohort"))
@@ -211,7 +215,7 @@ class _Meeting:
         return scores.ravel().take(columns + (places * scores.shape[1])[:, None])
 
 
-def _top_moments(scores: Floats, top_n: int) -> tuple[Floats, Floats]:
+def top_moments(scores: Floats, top_n: int) -> tuple[Floats, Floats]:
     """The mean and deviation of the `top_n` highest finite scores of each row. Reorders `scores`."""
     if top_n < scores.shape[1]:
         scores.partition(-top_n, axis=1)

@@ -1,6 +1,7 @@
 """The `samevoice` command: gathers the subcommands, and turns bad input into one line and exit status 2."""
 
 import importlib
+import io
 import logging
 import os
 import pkgutil
@@ -67,6 +68,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Unwind on SIGTERM as on Ctrl-C, so that drafts and scratch folders are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()

@@ -1,9 +1,12 @@
 """Options that several commands take."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from samevoice.errors import InputError
 
 
 def _choose_workers(count: int | None) -> int | None:
@@ -34,3 +37,28 @@ Workers = Annotated[
         help="Threads to use.  [default: one a core]",
     ),
 ]
+Weights = Annotated[
+    Path | None,
+    typer.Option(envvar="SAMEVOICE_WEIGHTS", help="A pretrained network's ONNX file, instead of the download."),
+]
+ExtractorName = Annotated[str | None, typer.Option("--extractor", help="A pretrained network: campplus or resnet34.")]
+Start = Annotated[float | None, typer.Option(min=0, help="Seconds from which to listen.")]
+End = Annotated[float | None, typer.Option(min=0, help="Seconds at which to stop.")]
+PTarget = Annotated[
+    float | None, typer.Option(help="Decide at the Bayes threshold for this prior probability of the same speaker.")
+]
+Fmr = Annotated[
+    float | None, typer.Option(help="Decide at the threshold that gave this false-match rate in validation.")
+]
+
+
+def typed(context: typer.Context) -> set[str]:
+    """The parameters that were given on the command line, not by default or by the environment."""
+    return {name for name in context.params if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"}
+
+
+def refuse_typed(context: typer.Context, names: Iterable[str], form: str) -> None:
+    """Refuse any of the options `names`, which belong to another `form` of the command."""
+    for parameter in context.command.params:
+        if parameter.name in typed(context).intersection(names):
+            raise InputError(f"{parameter.opts[0]} applies only with {form}; leave it out")

@@ -30,11 +30,14 @@ class IvectorExtractor:
     def dim(self) -> int:
         return len(self.loadings)
 
+    def describe(self) -> str:
+        return f"i-vector over {len(self.background.weights)} Gaussians"
+
     def summarise(self, frames: Floats) -> Floats:
         """All that the i-vector depends on, as one row: the counts, then the centred and whitened sums."""
         return summarise(frames, self.background, self.frame_weight)
 
-    def embed(self, summaries: Sequence[Floats]) -> Floats:
+    def embed(self, summaries: Sequence[Floats] | Floats) -> Floats:
         """The i-vectors (n, rank) of what `summarise` gave."""
         factors, projections = self._factorised(np.asarray(summaries, np.float32))
         return _solved(factors, projections)

@@ -8,6 +8,8 @@ from samevoice.arrays import Bools, Floats
 from samevoice.features.front_end import FrontEnd
 
 KALDI_FLOOR = np.finfo(np.float32).eps
+#: The floor does not follow a band further down than this (-25 dB), so that an empty band stays empty.
+EMPTY_BAND = 10**-2.5
 
 
 def feature_frames(mel: Floats, kept: Bools, front_end: FrontEnd) -> Floats:
@@ -34,8 +36,10 @@ def deltas(frames: Floats) -> Floats:
 
 def _statics(mel: Floats, kept: Bools, front_end: FrontEnd) -> Floats:
     if front_end.kaldi_scale is None:
-        level = float((kept.astype(np.float32) @ mel).mean()) / max(int(kept.sum()), 1)
-        powers = mel * np.float32(1 / max(level, 1e-30))
+        levels = (kept.astype(np.float32) @ mel).astype(np.float64) / max(int(kept.sum()), 1)
+        level = max(levels.mean(), 1e-30)
+        levels = level * (levels / level + EMPTY_BAND) ** front_end.floor_follows
+        powers = mel * (1 / levels).astype(np.float32)
         powers += np.float32(10 ** (front_end.floor_db / 10))
     else:
         powers = mel * np.float32(front_end.kaldi_scale**2)

@@ -16,7 +16,7 @@ class FrontEnd:
     frame_s: float = 0.025
     window: Literal["hamming", "povey"] = "hamming"
     preemphasis: float = 0.97
-    enhancement: Literal["none", "ml-stsa"] = "none"
+    enhancement: Literal["none", "ml-stsa", "ml-stsa-soft"] = "none"
     spectrum: Literal["fft", "swlp"] = "fft"
     swlp_order: int = 20
     n_bands: int = 40
@@ -24,6 +24,8 @@ class FrontEnd:
     high_hz: float = 7600.0
     #: Added to each band, in dB relative to the speech's mean band power. With it, the level changes nothing.
     floor_db: float = -50.0
+    #: At 1 the floor is relative to each band's own mean power instead, so that an equaliser changes nothing either.
+    floor_follows: float = 0.0
     #: Instead of that floor, scale the samples by this and use Kaldi's fixed one, as pretrained networks expect.
     kaldi_scale: float | None = None
     #: Cepstra to keep, counting c0. With 0, the log band powers are the features.
@@ -46,6 +48,7 @@ class FrontEnd:
             (0 <= self.n_cepstra <= self.n_bands, "n_cepstra must be from 0 to n_bands"),
             (1 <= self.swlp_order <= 64, "swlp_order must be from 1 to 64"),
             (-120 <= self.floor_db <= 0, "floor_db must be from -120 to 0"),
+            (0 <= self.floor_follows <= 1, "floor_follows must be from 0 to 1"),
             (0 <= self.margin_s <= 3600, "margin_s must be from 0 to 3600"),
             (min(widths) > 0 and sorted(widths, reverse=True) == list(widths), "deltas must not outnumber the values"),
         ):

@@ -25,10 +25,10 @@ def band_powers(samples: Floats, front_end: FrontEnd) -> tuple[Floats, Floats]:
     weights = _band_weights(front_end)
     powers = _powers(samples, front_end, weights)
     mel, survey = powers[:, : front_end.n_bands], powers[:, front_end.n_bands :]
-    if front_end.enhancement == "ml-stsa":
+    if front_end.enhancement != "none":
         from samevoice.features.enhancement import enhance
 
-        samples = enhance(samples)
+        samples = enhance(samples, rate=front_end.rate_hz, soft_decision=front_end.enhancement == "ml-stsa-soft")
     if front_end.spectrum == "swlp":
         from samevoice.features.swlp import swlp_power
 
@@ -43,6 +43,12 @@ def band_powers(samples: Floats, front_end: FrontEnd) -> tuple[Floats, Floats]:
 def power_spectrogram(samples: Floats, front_end: FrontEnd) -> Floats:
     """The plain power spectrum of each frame, (n_frames, n_fft / 2 + 1)."""
     return _powers(samples, front_end, np.eye(front_end.n_fft // 2 + 1, dtype=np.float32))
+
+
+def band_centres_hz(front_end: FrontEnd) -> Floats:
+    """The middle of each mel band."""
+    triangles = _band_weights(front_end)[:, : front_end.n_bands]
+    return np.fft.rfftfreq(front_end.n_fft, 1 / front_end.rate_hz) @ triangles / triangles.sum(axis=0)
 
 
 def _powers(samples: Floats, front_end: FrontEnd, weights: Floats) -> Floats:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from samevoice.arrays import Floats, Ints
 from samevoice.errors import InputError, about
 from samevoice.formats import kaldi
+from samevoice.formats.fingerprints import same_fingerprint
 from samevoice.formats.output import PathLike, check_output, replacing
 
 Texts: TypeAlias = NDArray[np.str_]
@@ -25,8 +26,6 @@ SUFFIXES = (".npz", ".ark", ".scp")
 MAX_DIM = 16384
 #: The most that one array of an npz file may unpack to: 30 million embeddings of 512 values.
 MAX_BYTES = 64 << 30
-#: Fingerprints of one extractor have at least this cosine.
-SAME_EXTRACTOR = 0.99
 _LABELS = ("speakers", "sessions", "conditions")
 _PER_ROW = ("ids", "vectors", *_LABELS, "speech_s")
 
@@ -98,10 +97,7 @@ class Embeddings:
         mend = "use one extractor for both"
         if dim not in (None, self.vectors.shape[1]):
             raise InputError(f"{self.name}: has {self.vectors.shape[1]} dimensions but {owner} has {dim}; {mend}")
-        mine, theirs = self.fingerprint, fingerprint
-        if mine is None or theirs is None:
-            return
-        if mine.shape != theirs.shape or mine @ theirs < SAME_EXTRACTOR * np.linalg.norm(mine) * np.linalg.norm(theirs):
+        if not (self.fingerprint is None or fingerprint is None or same_fingerprint(self.fingerprint, fingerprint)):
             raise InputError(f"{self.name}: comes from another extractor than {owner}; {mend}")
 
 

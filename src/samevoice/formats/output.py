@@ -32,22 +32,25 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a path beside `path`, with the same suffix, which takes its place if the block succeeds."""
     check_output(path)
-    if _is_stream(Path(path)):
-        yield Path(path)
-        return
-    target = Path(path).resolve()
+    target, in_place = Path(path).resolve(), _is_stream(Path(path))
     draft = target.with_name(f".samevoice-{secrets.token_hex(6)}{Path(path).suffix}")
     try:
+        if in_place:
+            yield Path(path)
+            return
         if target.exists():  # what was private stays private
             draft.touch(mode=target.stat().st_mode & 0o777 | 0o200)
         yield draft
         draft.replace(target)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(
             f"{path}: cannot be written ({error.strerror or error}); check the free space and the permissions"
         ) from error
     finally:
-        draft.unlink(missing_ok=True)
+        if not in_place:
+            draft.unlink(missing_ok=True)
 
 
 def _is_stream(path: Path) -> bool:

@@ -16,6 +16,9 @@ from samevoice.errors import InputError
 
 Record = TypeVar("Record")
 
+#: The metadata of a field that belongs to this run alone.
+NOT_STORED = {"stored": False}
+
 _PLAIN_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -25,7 +28,7 @@ def to_plain(value: Any, arrays: dict[str, Any], where: str = "") -> Any:
         arrays[where] = np.ascontiguousarray(value)
         return where
     if dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = {name: getattr(value, name) for name in _stored_fields(value)}
         return {"type": type(value).__name__} | to_plain(fields, arrays, where)
     if isinstance(value, Mapping):
         return {key: to_plain(item, arrays, _inside(where, key)) for key, item in value.items()}
@@ -78,13 +81,17 @@ def _build_dataclass(kind: Any, data: Any, arrays: Mapping[str, Any], where: str
     _need(isinstance(data, dict), where, data, "a table")
     _need(data.get("type", kind.__name__) == kind.__name__, _inside(where, "type"), data.get("type"), kind.__name__)
     hints = get_type_hints(kind)
-    fields = {field.name: field for field in dataclasses.fields(kind)}
+    fields = _stored_fields(kind)
     for key in data.keys() - fields.keys() - {"type"}:
         raise InputError(f"{_inside(where, key)} is not a setting; choose from {', '.join(fields)}")
     for key, field in fields.items():
         if key not in data and field.default is field.default_factory is dataclasses.MISSING:
             raise InputError(f"{_inside(where, key)} is missing")
     return kind(**{key: _build(hints[key], data[key], arrays, _inside(where, key)) for key in fields if key in data})
+
+
+def _stored_fields(record: Any) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(record) if field.metadata != NOT_STORED}
 
 
 def _inside(where: str, key: object) -> str:

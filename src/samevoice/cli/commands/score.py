@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from samevoice.cli.backend_options import Adapt, EmbeddingFiles, SpeakerMap
-from samevoice.cli.options import Channel, Output, SystemName, Workers
+from samevoice.cli.options import Channel, Output, SystemName, Weights, Workers, refuse_typed, typed
 from samevoice.errors import InputError
 
 app = typer.Typer()
@@ -27,9 +27,7 @@ def score(
     ] = None,
     keep_going: Annotated[bool, typer.Option("--keep-going", help="Give the trials of bad audio an LLR of 0.")] = False,
     channel: Channel = None,
-    weights: Annotated[
-        Path | None, typer.Option(envvar="SAMEVOICE_WEIGHTS", help="The ONNX file of a pretrained extractor.")
-    ] = None,
+    weights: Weights = None,
     kaldi: Annotated[Path | None, typer.Option(help="A folder with Kaldi's plda, mean.vec and transform.mat.")] = None,
     adapt: Adapt = None,
     cohort: Annotated[Path | None, typer.Option(help="Embeddings of other speakers, to normalise against.")] = None,
@@ -52,13 +50,7 @@ def score(
     """
     if (audio is None) == (embeddings is None):
         raise InputError("give either --audio DIR or --embeddings FILE")
-    typed = {
-        name for name in context.params if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
-    }
-    for name in _AUDIO_ONLY if audio is None else _EMBEDDINGS_ONLY:
-        if name in typed:
-            form = "--audio" if audio is None else "--embeddings"
-            raise InputError(f"--{name.replace('_', '-')} applies only with {form}; leave it out")
+    refuse_typed(context, *((_AUDIO_ONLY, "--audio") if audio is None else (_EMBEDDINGS_ONLY, "--embeddings")))
     if audio is not None:
         from samevoice.workflows.score_audio import score_audio
 
@@ -72,7 +64,9 @@ def score(
         trials,
         embeddings or [],
         output,
-        system=system if "system" in typed else None,  # SAMEVOICE_SYSTEM says nothing about other people's embeddings
+        system=system
+        if "system" in typed(context)
+        else None,  # SAMEVOICE_SYSTEM says nothing about other people's embeddings
         kaldi=kaldi,
         adapt=adapt,
         enrol=enrol,

@@ -1,0 +1,57 @@
+"""How comparisons and Systems are printed."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from samevoice.cli.console import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from samevoice.system.decision import Comparison
+
+_ANSWERS = {"same": "Same speaker", "different": "Different speakers", "inconclusive": "Inconclusive"}
+
+
+def print_comparison(result: "Comparison", names: tuple[object, object], *, as_json: bool) -> None:
+    from samevoice.system.decision import ratio_in_figures
+
+    if as_json:
+        print_json(asdict(result))
+        return
+    say(
+        f"{_ANSWERS[result.decision]}: {result.reason}.",
+        f"Likelihood ratio {ratio_in_figures(result.llr)} (log10 {result.log10_lr:+.2f}): {result.support}.",
+        *(
+            f"  {name}: {side.speech_s:.1f} s of speech, {side.condition}"
+            for name, side in zip(names, (result.reference, result.probe), strict=True)
+        ),
+    )
+
+
+def print_system(about: dict[str, Any]) -> None:
+    """`about` is what `samevoice.info` gives."""
+    validation, (lower, upper) = about["validation"], about["log10_lr_bounds"]
+    targets = "across sessions" if validation["cross_session"] else "within a session, which flatters"
+    trained = f"{len(about['training_speakers']):,} speakers, {about['training_hours']:.1f} h"
+    say(
+        f"System       {about['name']} (fingerprint {about['fingerprint'][:16]})",
+        f"Model        {about['model']}",
+        f"Scoring      {about['scoring']}",
+        f"Trained on   {trained if about['training_speakers'] else 'no speakers of this corpus'}",
+        f"Calibrated   on {len(about['development_speakers']):,} other speakers, {about['development_hours']:.1f} h",
+        f"LR bounds    log10 {lower:+.1f} to {upper:+.1f}",
+    )
+    if count := about["n_voiceprints"]:
+        say(f"Privacy      it holds {count:,} voiceprints of its cohort's speakers, which are personal data")
+    say("", f"On held-out speakers (targets {targets}; non-targets {validation['nontargets']}):")
+    print_metrics({"all": validation["pooled"], **validation["groups"]})
+
+
+def print_metrics(rows: dict[str, dict[str, Any]]) -> None:
+    print_table(
+        ["", "EER %", "Cllr", "min Cllr", "targets", "non-targets"],
+        [
+            [name, f"{100 * row['eer']:.1f}", f"{row['cllr']:.3f}", f"{row['min_cllr']:.3f}"]
+            + [f"{row[count]:,}" for count in ("n_target", "n_nontarget")]
+            for name, row in rows.items()
+        ],
+    )

@@ -1,0 +1,68 @@
+"""A front end and a model that together turn a recording into an embedding."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from samevoice.arrays import Floats
+from samevoice.audio.decode import RATE
+from samevoice.errors import InputError
+from samevoice.extractors.ivector import IvectorExtractor
+from samevoice.extractors.network import Network
+from samevoice.features.analysis import analyse
+from samevoice.features.front_end import FrontEnd
+from samevoice.formats.fingerprints import same_fingerprint
+
+
+@dataclass(frozen=True)
+class Extractor:
+    front_end: FrontEnd
+    #: Its `summarise(frames)` reduces one recording to a row of fixed size, and `embed(rows)` finishes many at once.
+    model: IvectorExtractor | Network
+    #: The embedding of a fixed synthetic signal. It differs under other weights or another front end.
+    fingerprint: Floats
+
+    @classmethod
+    def of(cls, front_end: FrontEnd, model: IvectorExtractor | Network) -> Self:
+        return cls(front_end, model, _fingerprint(front_end, model))
+
+    @property
+    def dim(self) -> int:
+        return len(self.fingerprint)
+
+    def with_weights(self, path: str) -> "Extractor":
+        """The extractor with a pretrained network read from `path`. Any other holds its own weights."""
+        if isinstance(self.model, Network) and self.model.onnx is None:
+            return replace(self, model=replace(self.model, path=path))
+        return self
+
+    def embed(self, recordings: Iterable[Floats]) -> Floats:
+        """One embedding (n, dim) for each recording's frames. Only one recording is held at a time."""
+        summaries = [self.ready.summarise(frames) for frames in recordings]
+        return self.ready.embed(summaries) if summaries else np.empty((0, self.dim), np.float32)
+
+    def represent(self, recordings: Iterable[Floats]) -> list[Floats]:
+        """The same, as one row (1, dim) for each recording."""
+        return list(self.embed(recordings)[:, None])
+
+    @cached_property
+    def ready(self) -> IvectorExtractor | Network:
+        """The model, with any weights that come from outside the System loaded and checked."""
+        outside = isinstance(self.model, Network) and self.model.onnx is None
+        if outside and not same_fingerprint(self.fingerprint, _fingerprint(self.front_end, self.model)):
+            raise InputError(
+                f"{self.model}: is not the network that this System was fitted with; give that one with --weights"
+            )
+        return self.model
+
+
+def _fingerprint(front_end: FrontEnd, model: IvectorExtractor | Network) -> Floats:
+    """The signal is two seconds of harmonics whose pitch, level and timbre move. Stored files depend on it."""
+    time_s = np.arange(2 * RATE) / RATE
+    phase = 2 * np.pi * np.cumsum(140 + 40 * np.sin(2 * np.pi * 0.7 * time_s)) / RATE
+    signal = sum(np.sin(k * phase) * (1.1 + np.sin(0.9 * k + 7 * (1 + k % 3) * time_s)) / k for k in range(1, 43))
+    samples = 0.05 * (1.05 + np.sin(19 * time_s)) * signal + 1e-3 * np.sin(1e6 * time_s**2)
+    return model.embed([model.summarise(analyse(samples.astype(np.float32), front_end).frames)])[0]

@@ -1,0 +1,87 @@
+"""Any ONNX network that takes filterbank frames (1, n_frames, n_bands) and gives one embedding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samevoice.arrays import Floats
+from samevoice.errors import InputError
+from samevoice.extractors.hub import HubFile
+from samevoice.formats.records import NOT_STORED
+
+#: A longer recording goes through in equal windows of at most this many frames, whose embeddings are averaged.
+WINDOW_FRAMES = 9000
+#: A shorter one is repeated up to this, since networks pool over time and some fail on a handful of frames.
+MIN_FRAMES = 50
+
+
+@dataclass(frozen=True)
+class Network:
+    #: The bytes of a network that samevoice trained. Other people's weights are never stored.
+    onnx: NDArray[np.uint8] | None = None
+    hub: HubFile | None = None
+    #: A local file to use instead of the download.
+    path: str | None = field(default=None, metadata=NOT_STORED)
+
+    def __str__(self) -> str:
+        return self.path or str(self.hub or "the network")
+
+    def describe(self) -> str:
+        return "its own network" if self.onnx is not None else f"pretrained network {self.hub or 'given as a file'}"
+
+    def summarise(self, frames: Floats) -> Floats:
+        if len(frames) < MIN_FRAMES:
+            frames = np.resize(frames, (MIN_FRAMES, frames.shape[1]))
+        windows = np.array_split(frames, -(-len(frames) // WINDOW_FRAMES))
+        return np.mean([self._run(window) for window in windows], axis=0)
+
+    def embed(self, summaries: Sequence[Floats]) -> Floats:
+        return np.array(summaries, np.float32)
+
+    def _run(self, frames: Floats) -> Floats:
+        session = self._session
+        inputs = session.get_inputs()
+        shape = inputs[0].shape if len(inputs) == 1 else []
+        if len(shape) != 3 or isinstance(shape[1], int) or (isinstance(shape[2], int) and shape[2] != frames.shape[1]):
+            raise InputError(
+                f"{self}: takes {[each.shape for each in inputs]}, not (1, any number of frames, {frames.shape[1]}); "
+                "give a speaker network with a filterbank input, or describe its front end in a recipe"
+            )
+        try:
+            embedding = session.run([session.get_outputs()[0].name], {inputs[0].name: frames[None]})[0]
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise InputError(f"{self}: fails on filterbank frames; give a speaker network in ONNX form") from error
+        if embedding.size != max(embedding.shape, default=0) or not np.isfinite(embedding).all():
+            raise InputError(f"{self}: does not give one finite embedding; give a speaker network in ONNX form")
+        return embedding.ravel()
+
+    @cached_property
+    def _session(self) -> Any:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # Recordings run side by side, one a thread, which scales better than threads within one recording.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_mem_pattern = False  # it is planned anew for every length of input
+        options.log_severity_level = 4
+        model = self._bytes()
+        try:
+            return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        except Exception as error:
+            raise InputError(f"{self}: is damaged or is not an ONNX model; download it again") from error
+
+    def _bytes(self) -> bytes:
+        if self.onnx is not None:
+            return self.onnx.tobytes()
+        if self.path is None:
+            if self.hub is None:
+                raise InputError("the network's weights are not stored in the System; give them with --weights")
+            return self.hub.download().read_bytes()
+        if not Path(self.path).is_file():
+            raise InputError(f"{self.path}: no such file; give the network's ONNX file")
+        return Path(self.path).read_bytes()

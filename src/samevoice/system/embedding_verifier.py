@@ -1,0 +1,151 @@
+"""The Verifier for embeddings: an extractor, a Backend, and a cohort matched by quality (Nautsch et al. 2015)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from samevoice.arrays import Floats, Ints
+from samevoice.backend.cohort import Items
+from samevoice.backend.kernel import pair_scores
+from samevoice.backend.model import Backend
+from samevoice.backend.normalisation import score_trials, symmetric_norm
+from samevoice.backend.projection import with_length
+from samevoice.backend.quality import QualityModel
+from samevoice.backend.scatter import class_means
+from samevoice.backend.soft_cohort import matched_cohorts, soft_statistics
+from samevoice.errors import InputError
+from samevoice.extractors.extractor import Extractor
+from samevoice.features.front_end import FrontEnd
+from samevoice.system.voiceprints import Voiceprints
+
+
+@dataclass(frozen=True)
+class CohortSettings:
+    #: The most rows that are stored.
+    size: int = 6000
+    #: Of the `top_c` rows nearest in quality, the `top_n` best scores count. Both shrink with a small cohort.
+    top_c: int = 400
+    top_n: int = 100
+    #: Mix each condition's statistics by the quality vector. Otherwise choose each recording's rows, as in the paper.
+    soft: bool = True
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.top_n <= self.top_c <= self.size <= 100_000:
+            raise InputError("cohort: the sizes must hold 2 <= top_n <= top_c <= size <= 100000")
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Voiceprints of speakers that neither the extractor nor the Backend was trained on."""
+
+    vectors: Floats
+    measures: Floats
+    top_c: int
+    top_n: int
+    #: For soft matching, each condition's rows: (n_conditions, top_c).
+    matched: Ints | None
+
+
+@dataclass(frozen=True)
+class EmbeddingModels:
+    left: Floats
+    #: Only models of single recordings can be probes, and have these.
+    right: Floats | None
+    log_quality: Floats
+    familiarity: Floats
+
+
+@dataclass(frozen=True)
+class EmbeddingVerifier:
+    extractor: Extractor
+    backend: Backend
+    quality: QualityModel
+    cohort: Cohort | None
+
+    @classmethod
+    def fit(
+        cls,
+        extractor: Extractor,
+        backend: Backend,
+        prints: Voiceprints,
+        conditions: Ints,
+        settings: CohortSettings | None,
+    ) -> Self:
+        """Fit the quality model to `prints` and their `conditions`. With `settings`, keep some of them as a cohort."""
+        inputs = quality_inputs(prints.values, prints.measures)
+        quality = QualityModel.fit(inputs, conditions)
+        if settings is None:
+            return cls(extractor, backend, quality, None)
+        rows = np.linspace(0, len(prints) - 1, min(settings.size, len(prints))).astype(int)
+        top_c = min(settings.top_c, max(len(rows) // 4, 2))
+        matched = None
+        if settings.soft:
+            typical = quality.log_quality(class_means(inputs, np.unique(conditions, return_inverse=True)[1]))
+            matched = matched_cohorts(typical, quality.log_quality(inputs[rows]), top_c)
+        top_n = max(settings.top_n * top_c // settings.top_c, 2)
+        vectors, measures = prints.values[rows].astype(np.float16), prints.measures[rows].astype(np.float16)
+        return cls(extractor, backend, quality, Cohort(vectors, measures, top_c, top_n, matched))
+
+    @property
+    def front_end(self) -> FrontEnd:
+        return self.extractor.front_end
+
+    def represent(self, recordings: Iterable[Floats]) -> list[Floats]:
+        return self.extractor.represent(recordings)
+
+    def enrol(self, prints: Voiceprints, owners: Ints | None = None) -> EmbeddingModels:
+        inputs = quality_inputs(prints.values, prints.measures)
+        familiarity = self.quality.log_likelihood(inputs)
+        if owners is None:
+            return EmbeddingModels(*self.backend.factors(prints.values), self.quality.log_quality(inputs), familiarity)
+        return EmbeddingModels(
+            self.backend.left(prints.values, owners),
+            None,
+            self.quality.log_quality(class_means(inputs, owners)),
+            class_means(familiarity[:, None], owners)[:, 0],
+        )
+
+    def screen(self, models: EmbeddingModels, probe: EmbeddingModels) -> Floats:
+        assert probe.right is not None
+        return models.left @ probe.right[0]
+
+    def score(self, models: EmbeddingModels, probes: EmbeddingModels, reference: Ints, probe: Ints) -> Floats:
+        """The Backend's score and, with a cohort, the normalised score."""
+        assert probes.right is not None
+        raw = pair_scores(models.left, probes.right, reference, probe)
+        if (cohort := self.cohort) is None:
+            return raw[:, None]
+        if cohort.matched is None:
+            both = Items(
+                np.vstack([probes.left, models.left]), probes.right, np.vstack([probes.log_quality, models.log_quality])
+            )
+            sizes = {"top_n": cohort.top_n, "top_c": cohort.top_c}
+            result = score_trials(both, reference + len(probes.left), probe, cohort=self._rows, norm="quality", **sizes)
+            return np.column_stack([raw, result.scores])
+        pool = self._rows.right, cohort.matched, cohort.top_n
+        of_reference = soft_statistics(models.left, reference, probes.log_quality, probe, *pool)
+        of_probe = soft_statistics(probes.left, probe, models.log_quality, reference, *pool)
+        return np.column_stack([raw, symmetric_norm(raw, of_reference, of_probe)])
+
+    def describe(self) -> dict[str, Any]:
+        scoring, cohort = "PLDA" if self.backend.plda else "cosine", self.cohort
+        return {
+            "model": f"{self.extractor.model.describe()}, {self.extractor.dim} dimensions",
+            "scoring": f"{scoring}, " + ("AS-norm on quality-matched cohorts" if cohort else "no cohort"),
+            "n_voiceprints": len(cohort.vectors) if cohort else 0,
+        }
+
+    @cached_property
+    def _rows(self) -> Items:
+        assert self.cohort is not None
+        vectors = self.cohort.vectors.astype(np.float32)
+        log_quality = self.quality.log_quality(quality_inputs(vectors, self.cohort.measures))
+        return Items.of(self.backend, vectors, log_quality=log_quality)
+
+
+def quality_inputs(vectors: Floats, measures: Floats) -> Floats:
+    """What the quality model reads: the direction of the raw embedding, and the direct measures."""
+    return np.hstack([with_length(vectors.astype(np.float32), 1.0), measures], dtype=np.float32)

@@ -1,0 +1,41 @@
+"""Load a System: one that comes with samevoice, or a file."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from samevoice.errors import InputError
+from samevoice.formats.output import PathLike
+from samevoice.formats.stored import load_model
+from samevoice.system.system import System
+
+DEFAULT = "ivector"
+_FOLDER = Path(__file__).parent / "bundled"
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.system"))
+
+
+def system_path(system: PathLike | None) -> Path:
+    """The file of a bundled System's name, of a path, or of the default, which `SAMEVOICE_SYSTEM` can set."""
+    name = os.fspath(system or os.environ.get("SAMEVOICE_SYSTEM") or DEFAULT)
+    if not isinstance(system, os.PathLike) and name.lower() in bundled_names():
+        return _FOLDER / f"{name.lower()}.system"
+    if not Path(name).exists():
+        raise InputError(f"{name}: no such System; give a file from `train`, or one of {', '.join(bundled_names())}")
+    return Path(name)
+
+
+def load(system: System | PathLike | None = None, *, weights: PathLike | None = None) -> System:
+    """A System by name or path. `weights`, or `SAMEVOICE_WEIGHTS`, is the ONNX file of its pretrained network."""
+    if isinstance(system, System):
+        return system.with_weights(weights)
+    path = system_path(system)
+    loaded = _load_bundled(path) if path.parent == _FOLDER else load_model(path, System)
+    return loaded.with_weights(weights or os.environ.get("SAMEVOICE_WEIGHTS") or None)
+
+
+@cache
+def _load_bundled(path: Path) -> System:
+    return load_model(path, System)

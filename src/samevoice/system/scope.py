@@ -1,0 +1,48 @@
+"""What a recording is like, and whether the System was validated on anything like it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from samevoice.arrays import Floats
+from samevoice.backend.quality import QualityModel
+from samevoice.features.measures import LOG_SPEECH_S
+
+#: A recording is usual down to this quantile of the validation pieces' familiarity. Doubt is measured below it, in
+#: units of its distance from their median.
+USUAL_QUANTILE = 0.005
+#: With more doubt than this there is no decision.
+OUT_OF_RANGE = 1.0
+#: An LLR is divided by 1 + doubt, and by no more than this: it is shrunk, never zeroed.
+MOST_SHRINKAGE = 3.0
+
+
+@dataclass(frozen=True)
+class Scope:
+    #: Names a recording's noise from its direct measures.
+    noises: QualityModel
+    usual_familiarity: float
+    familiarity_unit: float
+    shortest_s: float
+
+    @classmethod
+    def fit(cls, measures: Floats, noises: list[str], familiarity: Floats) -> Self:
+        """From validation pieces: their measures, the names of their noises, and their held-out familiarity."""
+        low, median = np.quantile(familiarity, [USUAL_QUANTILE, 0.5])
+        shortest_s = float(np.exp(measures[:, LOG_SPEECH_S].min()))
+        model = QualityModel.fit(np.delete(measures, LOG_SPEECH_S, axis=1), noises)
+        return cls(model, float(low), max(float(median - low), 1e-9), shortest_s)
+
+    def conditions(self, measures: Floats) -> list[str]:
+        """The likeliest noise of each recording, such as `clean`, `telephone` or `crowd 5 dB`."""
+        log_quality = self.noises.log_quality(np.delete(measures, LOG_SPEECH_S, axis=1))
+        return [self.noises.conditions[best] for best in log_quality.argmax(axis=1)]
+
+    def doubt(self, familiarity: Floats) -> Floats:
+        """0 for audio like the validation pieces, and rising as it departs from them."""
+        return np.maximum(self.usual_familiarity - familiarity, 0) / self.familiarity_unit
+
+
+def shrunk(llrs: Floats, doubt: Floats) -> Floats:
+    return llrs / np.minimum(1 + doubt, MOST_SHRINKAGE)

@@ -1,0 +1,89 @@
+"""Where a user's audio enters: decoded, analysed, and refused unless it holds enough speech."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from samevoice.arrays import Floats
+from samevoice.audio.decode import Audio, name_of, read_audio
+from samevoice.errors import InputError, about
+from samevoice.features.analysis import Analysis, analyse
+from samevoice.features.front_end import FrontEnd
+from samevoice.features.voice import holds_voice
+from samevoice.parallel import map_blocks, spans, worker_count
+from samevoice.system.voiceprints import Voiceprints
+
+#: "About a second": a clip of one second seldom has more than this once its edges and stops are taken out.
+MIN_SPEECH_S = 0.7
+#: Recordings that are finished in one matrix product.
+BATCH = 32
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Part of a recording: one channel of it, counted from 1, or a span in seconds."""
+
+    audio: Audio
+    channel: int | None = None
+    start_s: float | None = None
+    end_s: float | None = None
+
+    def read(self) -> Floats:
+        return read_audio(self.audio, channel=self.channel, start_s=self.start_s, end_s=self.end_s)
+
+
+def as_clip(audio: Audio | Clip) -> Clip:
+    return audio if isinstance(audio, Clip) else Clip(audio)
+
+
+def analyse_speech(audio: Audio | Clip, front_end: FrontEnd) -> Analysis:
+    clip = as_clip(audio)
+    samples = clip.read()
+    with about(name_of(clip.audio)):
+        if samples.min() == samples.max():
+            raise InputError("is silent; check the microphone, or the channel")
+        analysis = analyse(samples, front_end)
+        if not holds_voice(samples, analysis.speech):
+            raise InputError("no speech was found in it; give a recording of someone talking")
+        if analysis.speech_s < MIN_SPEECH_S:
+            raise InputError(f"holds only {analysis.speech_s:.1f} s of speech; give a second or more")
+    return analysis
+
+
+def voiceprints_of(
+    recordings: Sequence[Audio | Clip], front_end: FrontEnd, represent: Callable[[Iterable[Floats]], Sequence[Floats]]
+) -> tuple[Voiceprints, dict[int, str]]:
+    """The voiceprints of the usable `recordings`, in order, and what is wrong with each of the others, by its place."""
+    size = min(max(len(recordings) // (4 * worker_count()), 1), BATCH)
+    batches = [(rows.start, recordings[rows]) for rows in spans(len(recordings), size)]
+    results = list(map_blocks(_batch, batches, front_end, represent, description="Reading recordings"))
+    problems = {index: problem for _, found in results for index, problem in found.items()}
+    return Voiceprints.joined([prints for prints, _ in results]), problems
+
+
+def refuse_all(problems: Iterable[str], mend: str = "") -> None:
+    """Raise one error that lists all `problems`, if there are any. `mend` is added when there are several."""
+    if found := list(dict.fromkeys(problems)):
+        error = InputError(found[0])
+        for problem in found[1:] + ([f"{len(found)} recordings cannot be used; {mend}"] if mend and found[1:] else []):
+            error.add_note(problem)
+        raise error
+
+
+def _batch(
+    batch: tuple[int, Sequence[Audio | Clip]],
+    front_end: FrontEnd,
+    represent: Callable[[Iterable[Floats]], Sequence[Floats]],
+) -> tuple[Voiceprints, dict[int, str]]:
+    measures, problems = [], {}
+
+    def frames() -> Iterator[Floats]:
+        for index, audio in enumerate(batch[1], batch[0]):
+            try:
+                analysis = analyse_speech(audio, front_end)
+            except InputError as error:
+                problems[index] = str(error)
+                continue
+            measures.append(analysis.measures)
+            yield analysis.frames
+
+    return Voiceprints.of(represent(frames()), measures), problems

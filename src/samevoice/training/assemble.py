@@ -1,0 +1,143 @@
+"""From a recipe and labelled takes to a calibrated, validated System."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from samevoice.arrays import Floats
+from samevoice.backend.model import Backend
+from samevoice.extractors.extractor import Extractor
+from samevoice.features.front_end import FrontEnd
+from samevoice.formats.records import to_plain
+from samevoice.metrics.summary import Metrics, evaluate
+from samevoice.parallel import map_blocks
+from samevoice.system.embedding_verifier import CohortSettings, EmbeddingVerifier
+from samevoice.system.system import Provenance, System
+from samevoice.training.development import Development, Represented, represented
+from samevoice.training.embedder import Workspace, train_embedder
+from samevoice.training.noises import Noises
+from samevoice.training.pieces import Degradation, draw_pieces
+from samevoice.training.recipe import Recipe
+from samevoice.training.takes import Take, hours_of
+from samevoice.training.validate import Validated, validate
+
+#: With fewer development speakers than this, the figures and the LLRs are rough.
+ENOUGH_SPEAKERS = 15
+
+Candidates = Mapping[str, Callable[[Development], EmbeddingVerifier]]
+Represent = Callable[[Iterable[Floats]], Sequence[Floats]]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trained:
+    system: System
+    #: The held-out Cllr of each way of scoring that was tried. The System uses the best.
+    tried: dict[str, float]
+    #: For a refit: how the System it started from did, and how the new one does, on the same held-out trials.
+    before: Metrics | None = None
+    after: Metrics | None = None
+
+
+def train_system(
+    recipe: Recipe,
+    training: Sequence[Take],
+    development: Sequence[Take],
+    noises: Noises,
+    work: Workspace,
+    seed: int,
+    extractor: Extractor | None = None,
+) -> Trained:
+    """Train on `training`, keeping `extractor` if it is given, and calibrate on `development`."""
+    backends: dict[str, Callable[[Development], Backend]] = {}
+    if training:
+        extractor, backend = train_embedder(recipe, training, noises, work, seed, extractor)
+        backends["PLDA" if backend.plda else "projected cosine"] = lambda _: backend
+    assert extractor is not None
+    if not recipe.ivector:
+        backends["cosine"] = lambda data: replace(Backend.cosine(data.prints.values), fingerprint=extractor.fingerprint)
+    data = develop(development, recipe.development, noises, recipe.front_end, extractor.represent, seed)
+    result = validate(embedding_candidates(extractor, backends, recipe.cohort), data, recipe.calibration, seed)
+    provenance = Provenance(
+        recipe.name,
+        to_plain(recipe, {}),
+        _speakers(training),
+        hours_of(training),
+        data.speaker_names,
+        hours_of(development),
+    )
+    return Trained(assembled(result, provenance), result.cllrs)
+
+
+def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noises: Noises, seed: int) -> Trained:
+    """Keep the model of `start`, and fit the cohort, the quality model and the calibration to `development`."""
+    verifier = start.verifier
+    data = develop(development, recipe.development, noises, verifier.front_end, verifier.represent, seed)
+    result = validate(refit_candidates(start, recipe), data, recipe.calibration, seed)
+    provenance = replace(
+        start.provenance,
+        name=f"{start.provenance.name.removesuffix(', refitted')}, refitted",
+        development_speakers=data.speaker_names,
+        development_hours=hours_of(development),
+    )
+    single = result.trials.take(~result.trials.several)
+    sides = start.enrol(data.prints)
+    before = evaluate(start.llrs(sides, sides, *single.pieces.T), single.targets)
+    after = evaluate(np.clip(result.llrs[~result.trials.several], *result.calibrator.bounds), single.targets)
+    return Trained(assembled(result, provenance), result.cllrs, before, after)
+
+
+def refit_candidates(start: System, recipe: Recipe) -> Candidates:
+    """The ways of fitting the Verifier of `start` to new development data."""
+    backend = start.verifier.backend
+    backends = {"its Backend": lambda _: backend, "adapted Backend": lambda data: backend.adapt(data.prints.values)}
+    return embedding_candidates(start.extractor, backends, recipe.cohort)
+
+
+def embedding_candidates(
+    extractor: Extractor, backends: Mapping[str, Callable[[Development], Backend]], cohort: CohortSettings
+) -> Candidates:
+    """Each Backend with and without a cohort, since a poor cohort does harm."""
+
+    def fit(
+        backend: Callable[[Development], Backend], settings: CohortSettings | None, data: Development
+    ) -> EmbeddingVerifier:
+        return EmbeddingVerifier.fit(extractor, backend(data), data.prints, data.labels.conditions, settings)
+
+    return {
+        f"{name}, {norm}": partial(fit, backend, settings)
+        for name, backend in backends.items()
+        for norm, settings in (("matched cohort", cohort), ("no cohort", None))
+    }
+
+
+def develop(
+    takes: Sequence[Take], how: Degradation, noises: Noises, front_end: FrontEnd, represent: Represent, seed: int
+) -> Development:
+    """Draw degraded pieces from `takes`, and represent each one."""
+    how, takes = how.fitted_to(takes, np.random.default_rng(seed))
+    stage = "Degrading and analysing the development audio"
+    drawn = map_blocks(_represent_take, takes, how, noises, front_end, represent, seed, description=stage)
+    return Development.of(takes, drawn, how.conditions)
+
+
+def assembled(result: Validated[EmbeddingVerifier], provenance: Provenance) -> System:
+    if result.validation.n_speakers < ENOUGH_SPEAKERS:
+        log.warning("calibrated on only %d speakers, so its figures and LRs are rough", result.validation.n_speakers)
+    if not result.validation.cross_session:
+        log.warning("too few speakers have two sessions, so it may take a microphone for a voice; add sessions")
+    return System(result.verifier, result.calibrator, result.scope, result.validation, provenance)
+
+
+def _represent_take(
+    take: Take, how: Degradation, noises: Noises, front_end: FrontEnd, represent: Represent, seed: int
+) -> Represented:
+    return represented(draw_pieces(take, how, noises, front_end, seed), represent)
+
+
+def _speakers(takes: Sequence[Take]) -> tuple[str, ...]:
+    return tuple(sorted({take.speaker for take in takes}))

@@ -1,0 +1,165 @@
+"""Labelled, degraded pieces of speakers that the extractor never saw, and the trials that are drawn among them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from samevoice.arrays import Bools, Floats, Ints
+from samevoice.degradation.conditions import Condition
+from samevoice.features.measures import LOG_SPEECH_S
+from samevoice.system.voiceprints import Voiceprints
+from samevoice.training.pieces import Piece
+from samevoice.training.takes import Take
+
+#: Shares of the trials that pair a long, clean piece with any other, and pieces that are degraded alike.
+GOOD_REFERENCE_SHARE, ALIKE_SHARE = 0.35, 0.3
+#: Trials between two speakers tell little more after this many, and would only loosen the LLR's bounds.
+TRIALS_PER_PAIR = 250
+MAX_PIECES = 2000
+ENROLMENT_SIZES = (2, 3, 5, 10)
+#: Below this many speakers, keeping to one sex would leave too few pairs.
+SPEAKERS_FOR_SEXES = 10
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A row for each piece. Each field holds codes that are equal where the thing is the same."""
+
+    speakers: Ints
+    sessions: Ints
+    takes: Ints
+    #: -1 where it is not known.
+    sexes: Ints
+    #: Indices into `Development.conditions`.
+    conditions: Ints
+    #: Pieces of one scene share their noise, room and microphone. -1 for a scene of its own.
+    scenes: Ints
+    #: Whether the voice is at its own speed. Others serve the cohort only.
+    natural: Bools
+
+
+@dataclass(frozen=True)
+class Development:
+    prints: Voiceprints
+    labels: Labels
+    conditions: tuple[Condition, ...]
+    speaker_names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, takes: Sequence[Take], drawn: Iterable["Represented"], conditions: Sequence[Condition]) -> Self:
+        """`drawn` has what `represented` gave for each of `takes`."""
+        parts = list(drawn)
+        take_of = np.repeat(np.arange(len(takes)), [len(part.prints) for part in parts])
+        names, speakers = np.unique([takes[index].speaker for index in take_of], return_inverse=True)
+        sessions = np.unique([f"{take.speaker}\n{take.session}" for take in takes], return_inverse=True)[1]
+        sexes = np.array([{"f": 0, "m": 1, None: -1}[take.sex] for take in takes])
+        index_of = {condition: index for index, condition in enumerate(conditions)}
+        tags = [(index_of[condition], scene, speed == 1) for part in parts for condition, scene, speed in part.tags]
+        codes, scenes, natural = np.array(tags, int).reshape(-1, 3).T
+        labels = Labels(speakers, sessions[take_of], take_of, sexes[take_of], codes, scenes, natural == 1)
+        return cls(
+            Voiceprints.joined([part.prints for part in parts]), labels, tuple(conditions), tuple(names.tolist())
+        )
+
+    def take(self, rows: Ints) -> "Development":
+        labels = Labels(*(getattr(self.labels, field.name)[rows] for field in fields(Labels)))
+        return Development(self.prints.take(rows), labels, self.conditions, self.speaker_names)
+
+    @property
+    def crosses_sessions(self) -> bool:
+        """Whether enough speakers have several sessions for all targets to cross them."""
+        labels = self.labels
+        counts = np.bincount(np.unique(np.column_stack([labels.speakers, labels.sessions]), axis=0)[:, 0])
+        return bool((counts > 1).sum() >= min(max(len(self.speaker_names) // 2, 3), 10))
+
+
+@dataclass(frozen=True)
+class Represented:
+    """The pieces of one take: their voiceprints, and each one's condition, scene and speed."""
+
+    prints: Voiceprints
+    tags: list[tuple[Condition, int, float]]
+
+
+def represented(pieces: Iterable[Piece], represent: Callable[[Iterable[Floats]], Sequence[Floats]]) -> Represented:
+    tags, measures = [], []
+
+    def frames() -> Iterable[Floats]:
+        for piece in pieces:
+            tags.append((piece.condition, piece.scene, piece.speed))
+            measures.append(piece.analysis.measures)
+            yield piece.analysis.frames
+
+    return Represented(Voiceprints.of(represent(frames()), measures), tags)
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Trials among the pieces of one Development. Each model is enrolled from one piece or several."""
+
+    #: The pieces that enrol a model, and the model of each.
+    enrolled: Ints
+    owners: Ints
+    #: For each trial: its model, its probe's piece, and whether they are of one speaker.
+    reference: Ints
+    probe: Ints
+    targets: Bools
+
+
+def draw_trials(
+    data: Development, count: int, rng: np.random.Generator, *, cross_session: bool, same_sex: bool
+) -> Trials:
+    """Up to `count` targets and `4 * count` non-targets. No target's sides share a take or, if asked, a session."""
+    labels, n = data.labels, len(data.prints)
+    sources = labels.sessions if cross_session else labels.takes
+    groups = [np.array([piece]) for piece in range(n)] + _enrolments(labels.speakers, sources, n // 6, rng)
+    first = np.array([group[0] for group in groups])
+    same = labels.speakers[first, None] == labels.speakers
+    allowed = sources[first, None] != sources
+    allowed[:n] &= np.tri(n, dtype=bool)
+    for model in range(n, len(groups)):
+        allowed[model] = ~np.isin(sources, sources[groups[model]])
+    if same_sex:
+        allowed &= labels.sexes[first, None] == labels.sexes
+
+    durations = data.prints.measures[:, LOG_SPEECH_S]
+    clean = np.array([condition.noise == "clean" for condition in data.conditions])[labels.conditions]
+    good = clean & (durations >= np.quantile(durations, 0.6))
+    kinds = np.unique([f"{each.noise} {each.snr_db}" for each in data.conditions], return_inverse=True)[1]
+    kind = kinds[labels.conditions]
+    alike = (kind[first, None] == kind) | ((labels.scenes[first, None] == labels.scenes) & (labels.scenes >= 0))
+    weights = np.full(allowed.shape, (1 - GOOD_REFERENCE_SHARE - ALIKE_SHARE) / allowed.size, np.float32)
+    for share, chosen in ((GOOD_REFERENCE_SHARE, good[first, None] | good), (ALIKE_SHARE, alike)):
+        weights += chosen * np.float32(share / max(np.count_nonzero(chosen), 1))
+
+    n_speakers = len(np.unique(labels.speakers))
+    limits = TRIALS_PER_PAIR * n_speakers, TRIALS_PER_PAIR * n_speakers * (n_speakers - 1) // 2
+    drawn = [
+        _sample(allowed & same, weights, min(count, 2 * limits[0]), rng),
+        _sample(allowed & ~same, weights, min(4 * count, limits[1]), rng),
+    ]
+    reference, probe = np.divmod(np.concatenate(drawn), n)
+    owners = np.repeat(np.arange(len(groups)), list(map(len, groups)))
+    return Trials(np.concatenate(groups), owners, reference, probe, same[reference, probe])
+
+
+def _enrolments(speakers: Ints, sources: Ints, count: int, rng: np.random.Generator) -> list[Ints]:
+    """Sets of one speaker's pieces, each leaving out a source for its targets."""
+    groups = []
+    for left_out in rng.integers(len(speakers), size=count):
+        pool = np.flatnonzero((speakers == speakers[left_out]) & (sources != sources[left_out]))
+        if len(pool) > 1:
+            groups.append(rng.choice(pool, min(rng.choice(ENROLMENT_SIZES), len(pool)), replace=False))
+    return groups
+
+
+def _sample(allowed: Bools, weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """A weighted sample of the allowed cells without replacement (Efraimidis and Spirakis 2006)."""
+    cells = np.flatnonzero(allowed)
+    if len(cells) <= count:
+        return cells
+    return cells[
+        np.argpartition(rng.standard_exponential(len(cells), np.float32) / weights.ravel()[cells], count)[:count]
+    ]

@@ -1,0 +1,94 @@
+"""Train a background model and an i-vector extractor on pieces whose frames and statistics stay on disk."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from samevoice.arrays import Floats
+from samevoice.errors import InputError
+from samevoice.extractors.ivector import Expectations, IvectorExtractor, summarise
+from samevoice.mixtures.gmm import Gmm
+from samevoice.parallel import map_blocks, spans
+from samevoice.training.scratch import DiskRows
+
+BLOCK_PIECES = 256
+#: A background model sees at most this many frames for each component, taken evenly from all the pieces.
+BACKGROUND_FRAMES = 4000
+#: What a size must have behind it: frames for a component, and pieces for a dimension of the i-vector.
+FRAMES_PER_COMPONENT, PIECES_PER_DIMENSION = 12_000, 30
+STARTING_PIECES = 1500
+
+
+@dataclass(frozen=True)
+class IvectorSettings:
+    """The sizes are the most that will be used: a small corpus gets smaller ones."""
+
+    n_components: int = 256
+    rank: int = 200
+    n_iterations: int = 4
+    frame_weight: float = 1 / 3
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.n_components <= 4096 and 2 <= self.rank <= 1000):
+            raise InputError("n_components must be from 1 to 4096, and rank from 2 to 1000")
+        if not (self.n_iterations >= 0 and 0 < self.frame_weight <= 1):
+            raise InputError("n_iterations must be 0 or more, and frame_weight above 0 and at most 1")
+
+
+def train_ivector(
+    pieces: Iterable[Floats], dim: int, settings: IvectorSettings, scratch: Path
+) -> tuple[IvectorExtractor, Floats]:
+    """The extractor, and the i-vectors of `pieces`, each of which is (n_frames, `dim`)."""
+    lengths = []
+
+    def counted() -> Iterator[Floats]:
+        for frames in pieces:
+            lengths.append(len(frames))
+            yield frames
+
+    frames = DiskRows.write(scratch / "frames", dim, counted())
+    if len(lengths) < 4:
+        raise InputError("holds almost no speech; give at least a few seconds of each speaker")
+    supported = 1 << max(len(frames) // FRAMES_PER_COMPONENT, 8).bit_length() - 1
+    n_components = min(settings.n_components, supported)
+    rank = min(settings.rank, max(len(lengths) // PIECES_PER_DIMENSION, 10), len(lengths) - 1, n_components * dim)
+    background = Gmm.fit(
+        frames.sample(BACKGROUND_FRAMES * n_components), n_components, description="Training the background model"
+    )
+
+    offsets = np.cumsum([0, *lengths])
+    blocks = [offsets[span.start : span.stop + 1] for span in spans(len(lengths), 32)]
+    gathered = map_blocks(
+        _summaries, blocks, frames, background, settings.frame_weight, description="Gathering statistics"
+    )
+    summaries = DiskRows.write(scratch / "summaries", n_components * (1 + dim), gathered)
+    frames.path.unlink()
+
+    extractor = IvectorExtractor.initial(background, summaries.sample(STARTING_PIECES), rank, settings.frame_weight)
+    rows = spans(len(summaries), BLOCK_PIECES)
+    for iteration in range(settings.n_iterations):
+        stage = f"Training the extractor, pass {iteration + 1} of {settings.n_iterations}"
+        parts = map_blocks(_expectations, rows, summaries, extractor, description=stage)
+        expected = next(parts)
+        for part in parts:
+            expected += part
+        extractor = extractor.maximised(expected)
+    # Rounded now, so that everything later is fitted and validated on the extractor that is stored.
+    extractor = replace(extractor, loadings=extractor.loadings.astype(np.float16))
+    vectors = map_blocks(_vectors, rows, summaries, extractor, description="Extracting i-vectors")
+    return extractor, np.concatenate(list(vectors))
+
+
+def _summaries(offsets: np.ndarray, frames: DiskRows, background: Gmm, frame_weight: float) -> Floats:
+    pieces = np.split(frames.read(slice(offsets[0], offsets[-1])), offsets[1:-1] - offsets[0])
+    return np.array([summarise(piece, background, frame_weight) for piece in pieces], np.float16)
+
+
+def _expectations(rows: slice, summaries: DiskRows, extractor: IvectorExtractor) -> Expectations:
+    return extractor.expectations(summaries.read(rows))
+
+
+def _vectors(rows: slice, summaries: DiskRows, extractor: IvectorExtractor) -> Floats:
+    return extractor.embed(summaries.read(rows))

@@ -1,0 +1,1 @@
+"""Training a small speaker network. The only code that imports PyTorch."""

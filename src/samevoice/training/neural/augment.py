@@ -1,0 +1,102 @@
+"""Training batches, degraded in the domain of mel band powers, where that costs a hundredth of a training step.
+
+Most training speakers are heard through one microphone in one room. Each change here takes away a way of
+recognising that session instead of the voice.
+"""
+
+import numpy as np
+
+from samevoice.arrays import Floats, Ints
+from samevoice.features.cepstra import feature_frames
+from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
+from samevoice.features.spectra import band_centres_hz
+from samevoice.training.neural.material import Material
+
+#: The mean is taken over this much more than the crop, since in use it is taken over a whole recording.
+CONTEXT_FRAMES = 160
+SNR_DB = (-2.0, 22.0)
+CHANCE_OF_NOISE, CHANCE_OF_ROOM, CHANCE_OF_TELEPHONE = 0.7, 0.3, 0.12
+ROOM_FRAMES = 40
+
+
+class Augmenter:
+    def __init__(self, material: Material, front_end: FrontEnd) -> None:
+        self.material, self.front_end = material, front_end
+        self.hz = band_centres_hz(front_end).astype(np.float32)
+        # A sum of two signals' powers leaves out their interference, which averages out only in a wide band.
+        self.interference = np.sqrt(2 / np.maximum(np.gradient(self.hz) * front_end.frame_s, 1)).astype(np.float32)
+
+    def batch(self, size: int, n_frames: int, easier_db: float, rng: np.random.Generator) -> tuple[Floats, Ints]:
+        """Features (size, n_frames, n_bands) and the voice of each. `easier_db` raises every SNR."""
+        clips = rng.choice(len(self.material.chances), size, p=self.material.chances)
+        return np.stack([self._example(clip, n_frames, easier_db, rng) for clip in clips]), self.material.voices[clips]
+
+    def _example(self, clip: int, n_frames: int, easier_db: float, rng: np.random.Generator) -> Floats:
+        length = n_frames + CONTEXT_FRAMES
+        powers = self._spoken_again(clip, length, rng)
+        if rng.random() < CHANCE_OF_ROOM:
+            powers = self._in_room(powers, rng)
+        powers *= self._equaliser(rng, 3.0)
+        if rng.random() < CHANCE_OF_NOISE:
+            powers = self._with_noise(powers, rng.uniform(*SNR_DB) + easier_db, rng)
+        elif rng.random() < 0.5:
+            powers = self._with_noise(powers, rng.uniform(22, 45), rng)
+        if rng.random() < 0.1:  # a noise suppressor
+            powers *= np.maximum(
+                powers / (powers + rng.uniform(1, 6) * np.sort(powers, axis=0)[length // 5] + 1e-12), 0.05
+            )
+        powers *= self._channel(rng)
+        frames = feature_frames(powers, np.ones(length, bool), self.front_end)
+        frames = frames[CONTEXT_FRAMES // 2 :][:n_frames]
+        if rng.random() < 0.3:
+            frames[:, rng.integers(frames.shape[1]) :][:, : rng.integers(1, 7)] = 0
+        return frames
+
+    def _spoken_again(self, clip: int, length: int, rng: np.random.Generator) -> Floats:
+        """Band powers at another tempo, and with a little more or less dynamic range."""
+        times = np.arange(length, dtype=np.float32) * np.float32(np.exp(rng.uniform(-0.15, 0.15)))
+        roots = self.material.excerpt(clip, int(times[-1]) + 2, rng).astype(np.float32)
+        powers = np.square(np.square(roots[np.rint(times).astype(int)]))
+        if rng.random() < 0.3:
+            level = powers.sum(axis=1, keepdims=True) + 1e-12
+            changed = powers * (level / level.mean() + 0.01) ** np.float32(rng.uniform(-0.3, 0.2))
+            return changed * (powers.sum() / (changed.sum() + 1e-12))
+        return powers
+
+    def _in_room(self, powers: Floats, rng: np.random.Generator) -> Floats:
+        lags = np.arange(len(powers), dtype=np.float32)
+        rt60_s, tail_share = rng.uniform(0.15, 0.8), rng.uniform(0.03, 0.6)
+        response = np.where(
+            (lags > 0) & (lags < ROOM_FRAMES), np.exp(-13.8 / FRAMES_PER_S / rt60_s * lags.clip(0, ROOM_FRAMES)), 0
+        )
+        padded = np.concatenate([np.zeros(len(lags) - 1), response / response.sum()]).astype(np.float32)
+        tail = np.lib.stride_tricks.sliding_window_view(padded, len(lags))[:, ::-1].copy() @ powers
+        return self._mixed((1 - tail_share) * powers, tail_share * tail * self._equaliser(rng, 2.0), rng)
+
+    def _with_noise(self, powers: Floats, snr_db: float, rng: np.random.Generator) -> Floats:
+        kinds = list(self.material.noises.values())
+        noise = np.zeros_like(powers)
+        count = rng.integers(1, 3)
+        kind = kinds[rng.integers(len(kinds))]
+        for _ in range(count):
+            source = kind[rng.integers(len(kind))]
+            rows = (rng.integers(len(source)) + rng.choice([-1, 1]) * np.arange(len(powers))) % len(source)
+            noise += source[rows] * self._equaliser(rng, 3.0)
+        return self._mixed(powers, noise * np.float32(10 ** (-snr_db / 10) / count), rng)
+
+    def _mixed(self, first: Floats, second: Floats, rng: np.random.Generator) -> Floats:
+        phases = np.cos(np.float32(np.pi) * rng.random(first.shape, np.float32))
+        return first + second + 1.3 * self.interference * phases * np.sqrt(first * second)
+
+    def _equaliser(self, rng: np.random.Generator, spread_db: float) -> Floats:
+        knots = rng.normal(rng.normal(0, spread_db) * np.linspace(-1, 1, 8), spread_db)
+        gains_db = np.interp(np.linspace(0, 7, len(self.hz)), np.arange(8), knots - knots[1:5].mean())
+        return (10 ** (gains_db / 10)).astype(np.float32)
+
+    def _channel(self, rng: np.random.Generator) -> Floats:
+        if rng.random() < CHANCE_OF_TELEPHONE:
+            low_hz, high_hz, steepness = rng.uniform(50, 400), rng.uniform(3000, 3900), rng.uniform(12, 50)
+            return (self.hz < 4100) / (1 + (low_hz / self.hz) ** 8 + np.minimum(self.hz / high_hz, 2) ** steepness)
+        if rng.random() < 0.15:
+            return 1 / (1 + (rng.uniform(40, 250) / self.hz) ** 4 + (self.hz / rng.uniform(4500, 8000)) ** 30)
+        return np.ones_like(self.hz)

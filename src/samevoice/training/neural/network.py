@@ -1,0 +1,86 @@
+"""A small residual network over time and frequency, then over time, with attentive statistics pooling.
+
+Everything is a plain convolution in channels-last order, which is what processors run fastest. Each kernel is
+held as a matrix, as the Muon optimiser needs.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from samevoice.training.neural.settings import NetworkSettings
+
+LOGIT_SCALE = 30.0
+
+
+class Convolution(nn.Module):
+    """A convolution over (frequency, time), and batch normalisation."""
+
+    def __init__(self, n_in: int, n_out: int, kernel: tuple[int, int], stride: tuple[int, int] = (1, 1)) -> None:
+        super().__init__()
+        self.shape, self.stride = (n_out, *kernel, n_in), stride
+        self.padding = (kernel[0] // 2, kernel[1] // 2)
+        self.kernel = nn.Parameter(0.04 * torch.randn(n_out, kernel[0] * kernel[1] * n_in))
+        self.norm = nn.BatchNorm2d(n_out, momentum=0.03)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        kernel = self.kernel.view(self.shape).permute(0, 3, 1, 2)
+        return self.norm(functional.conv2d(maps, kernel, None, self.stride, self.padding))
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int, first: tuple[int, int], second: tuple[int, int]) -> None:
+        super().__init__()
+        self.first, self.second = Convolution(channels, channels, first), Convolution(channels, channels, second)
+        nn.init.constant_(self.second.norm.weight, 0.3)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return (self.second(self.first(maps).relu_()) + maps).relu_()
+
+
+class SpeakerNetwork(nn.Module):
+    """From log band powers (batch, frames, bands) to embeddings (batch, dim). `n_bands` divides by 8."""
+
+    def __init__(self, n_bands: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        (low, middle, high), width, square = settings.channels, settings.width, (3, 3)
+        self.stem = Convolution(4, low, square)
+        # A pattern means different things at different frequencies, which a convolution alone cannot know.
+        self.place = nn.Parameter(torch.zeros(1, low, n_bands // 2, 1))
+        self.spectral = nn.Sequential(
+            *(Convolution(low, middle, square, (2, 1)), nn.ReLU(inplace=True), Residual(middle, square, square)),
+            *(Convolution(middle, high, square, (2, 2)), nn.ReLU(inplace=True), Residual(high, square, square)),
+        )
+        self.temporal = nn.Sequential(
+            *(Convolution(high * n_bands // 8, width, (1, 1)), nn.ReLU(inplace=True)),
+            *(Residual(width, (1, 3), (1, 1)), Residual(width, (1, 3), (1, 1))),
+            *(Convolution(width, 2 * width, (1, 1)), nn.ReLU(inplace=True)),
+        )
+        self.attention = nn.Sequential(nn.Linear(2 * width, 64), nn.Tanh(), nn.Linear(64, 2 * width))
+        self.head = nn.Sequential(
+            nn.BatchNorm1d(4 * width, momentum=0.03),
+            nn.Dropout(0.1),
+            nn.Linear(4 * width, settings.dim, bias=False),
+            nn.BatchNorm1d(settings.dim, momentum=0.03, affine=False),
+        )
+
+    def forward(self, frames: Tensor) -> Tensor:
+        batch, length, n_bands = frames.shape
+        # Each square of two bands by two frames becomes four channels: a strided convolution, but much faster.
+        squares = frames[:, : length // 2 * 2].reshape(batch, -1, 2, n_bands // 2, 2).permute(0, 3, 1, 2, 4)
+        maps = self.stem(squares.flatten(3).permute(0, 3, 1, 2))
+        maps = self.spectral((maps + self.place.to(maps.dtype)).relu_())
+        columns = maps.permute(0, 3, 2, 1).flatten(2)[:, None].permute(0, 3, 1, 2)
+        steps = self.temporal(columns).permute(0, 2, 3, 1)[:, 0]
+        weights, steps = self.attention(steps).float().softmax(dim=1), steps.float()
+        weighted = weights * steps
+        mean = weighted.sum(dim=1)
+        deviation = ((weighted * steps).sum(dim=1) - mean * mean).clamp(min=1e-4).sqrt()
+        return self.head(torch.cat([mean, deviation], dim=1))
+
+
+def margin_loss(embeddings: Tensor, centres: Tensor, labels: Tensor, margin: float) -> Tensor:
+    """Additive-margin softmax (Wang et al. 2018): cross-entropy on cosines, less `margin` for the true speaker."""
+    cosines = functional.normalize(embeddings.float()) @ functional.normalize(centres).T
+    handicap = torch.zeros_like(cosines).scatter_(1, labels[:, None], margin)
+    return functional.cross_entropy(LOGIT_SCALE * (cosines - handicap), labels)

@@ -1,0 +1,23 @@
+"""The part of a recipe that describes a network and its training. Importing it does not import PyTorch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    #: Channels of the three convolutional stages over time and frequency.
+    channels: tuple[int, int, int] = (32, 48, 96)
+    #: Channels of the layers over time alone.
+    width: int = 256
+    dim: int = 128
+    #: Each playback speed of a voice counts as another speaker.
+    speeds: tuple[float, ...] = (0.8, 0.9, 1.0, 1.1, 1.2)
+    #: The learning rate is constant for `steady_steps`, then falls to zero over `settling_steps`.
+    steady_steps: int = 16000
+    settling_steps: int = 9000
+    batch_size: int = 64
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.1
+    margin: float = 0.2
+    #: Band powers for this much audio are kept on disk: 46 MB an hour for each speed.
+    max_hours: float = 400.0

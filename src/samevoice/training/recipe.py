@@ -1,0 +1,101 @@
+"""A recipe: every setting of a training run, read from TOML."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from samevoice.backend.model import Scoring
+from samevoice.errors import InputError, about
+from samevoice.extractors.hub import HubFile
+from samevoice.features.front_end import FrontEnd
+from samevoice.formats.output import PathLike
+from samevoice.formats.records import from_plain
+from samevoice.system.embedding_verifier import CohortSettings
+from samevoice.training.ivector import IvectorSettings
+from samevoice.training.neural.settings import NetworkSettings
+from samevoice.training.pieces import Degradation
+from samevoice.training.validate import CalibrationSettings
+
+DEFAULT = "ivector"
+_FOLDER = Path(__file__).parent / "recipes"
+#: The sections that each name a kind of model. A recipe has one of them.
+_MODELS = ("ivector", "network", "pretrained")
+_MAX_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class PretrainedSettings:
+    #: Where to download the network. Without this, it must be given as a file.
+    hub: HubFile | None = None
+
+
+@dataclass(frozen=True)
+class BackendSettings:
+    scoring: Scoring = "plda"
+    #: These are the most that will be used: few speakers get fewer. Left out, every dimension is kept.
+    lda_dim: int | None = None
+    plda_rank: int | None = None
+    smoothing: float = 0.1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    front_end: FrontEnd
+    #: How pieces are drawn for the model and its Backend, and for the cohort and the calibration.
+    training: Degradation
+    development: Degradation
+    ivector: IvectorSettings | None = None
+    network: NetworkSettings | None = None
+    pretrained: PretrainedSettings | None = None
+    backend: BackendSettings = BackendSettings()
+    cohort: CohortSettings = CohortSettings()
+    calibration: CalibrationSettings = CalibrationSettings()
+    #: Use the speakers of this sex alone.
+    sex: Literal["f", "m"] | None = None
+    #: How many steady noises and crowds are made, to add to those given.
+    made_noises: int = 40
+
+    def __post_init__(self) -> None:
+        if sum(getattr(self, section) is not None for section in _MODELS) != 1:
+            raise InputError(f"must have exactly one of the sections {', '.join(_MODELS)}")
+        if not 1 <= self.made_noises <= 1000:
+            raise InputError("made_noises must be from 1 to 1000")
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def load_recipe(recipe: Recipe | PathLike | None = None) -> Recipe:
+    """A built-in recipe by name, or a TOML file of changes to the built-in one that it names as `base`."""
+    if isinstance(recipe, Recipe):
+        return recipe
+    name = os.fspath(recipe or DEFAULT)
+    with about(name):
+        return from_plain(Recipe, _settings(name))
+
+
+def _settings(name: str) -> dict[str, Any]:
+    built_in = name.lower() in recipe_names()
+    path = _FOLDER / f"{name.lower()}.toml" if built_in else Path(name)
+    if not path.is_file():
+        raise InputError(f"no such recipe; give a TOML file, or one of {', '.join(recipe_names())}")
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError("is over 1 MiB, far too large for a recipe; check the path")
+    try:
+        changes = tomllib.loads(path.read_text("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"is not TOML in UTF-8 ({error}); correct it") from error
+    base = changes.pop("base", None if built_in else DEFAULT)
+    if base is not None and str(base).lower() not in recipe_names():
+        raise InputError(f"base is {base!r:.40}; choose from {', '.join(recipe_names())}")
+    settings = _settings(base) if base else {}
+    if changes.keys() & _MODELS:
+        settings = {key: value for key, value in settings.items() if key not in _MODELS or key in changes}
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(settings.get(key), dict)
+        settings[key] = settings[key] | value if both_tables else value
+    return settings | {"name": changes.get("name", path.stem)}

@@ -1,0 +1,114 @@
+"""Regroup a corpus into takes: stretches of one session, up to about a minute long, that training handles as units."""
+
+import logging
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from samevoice.arrays import Floats
+from samevoice.audio.decode import read_audio, stated_duration_s
+from samevoice.errors import InputError
+from samevoice.formats.corpus import Recording
+from samevoice.parallel import map_blocks
+
+TAKE_S = 60.0
+#: A speaker with little audio gets shorter takes, down to this, so as to have two of them to compare.
+SHORTEST_TAKE_S = 2.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Take:
+    speaker: str
+    #: Where the corpus names no sessions, the first file stands for one.
+    session: str
+    sex: str | None
+    parts: tuple[Recording, ...]
+    duration_s: float
+
+    def read(self) -> Floats:
+        """The parts, joined at equal power. One that cannot be read is left out with a warning."""
+        pieces = [np.zeros(0, np.float32)]
+        for part in self.parts:
+            try:
+                samples = read_audio(part.path, channel=part.channel, start_s=part.start_s, end_s=part.end_s)
+            except InputError as error:
+                log.warning("left out %s", error)
+                continue
+            pieces.append(samples * np.float32(0.05 / max(float(samples.std()), 1e-9)))
+        return np.concatenate(pieces)
+
+
+def make_takes(recordings: Sequence[Recording]) -> list[Take]:
+    """Join each session's short files and divide its long ones. Unreadable files are left out with a warning."""
+    speakers: dict[str, dict[str | None, list[tuple[Recording, float]]]] = defaultdict(lambda: defaultdict(list))
+    durations = map_blocks(_duration_s, recordings, description="Reading headers")
+    for duration_s, recording in zip(durations, recordings, strict=True):
+        if duration_s > 0:
+            speakers[recording.speaker][recording.session].append((recording, duration_s))
+    takes = []
+    for speaker, sessions in speakers.items():
+        total_s = sum(duration_s for files in sessions.values() for _, duration_s in files)
+        wanted_s = min(max(total_s / 2, SHORTEST_TAKE_S), TAKE_S)
+        for session, files in sessions.items():
+            for group in _joined(_divided(files, wanted_s), wanted_s):
+                parts, lengths_s = zip(*group, strict=True)
+                name = str(parts[0].path) if session is None else session
+                takes.append(Take(speaker, name, parts[0].sex, parts, sum(lengths_s)))
+    return takes
+
+
+def limited(takes: Sequence[Take], hours: float, rng: np.random.Generator) -> list[Take]:
+    """At most `hours` of `takes`, spread over as many speakers, and then as many of their sessions, as it can be."""
+    shuffled = [int(index) for index in rng.permutation(len(takes))]
+    for group in (lambda take: (take.speaker, take.session), lambda take: take.speaker):
+        seen: dict[object, int] = defaultdict(int)
+        turn = {}
+        for index in shuffled:
+            turn[index] = seen[group(takes[index])] = seen[group(takes[index])] + 1
+        shuffled.sort(key=turn.__getitem__)
+    # In pairs, because one take of a speaker gives no target trial.
+    shuffled.sort(key=lambda index: ((turn[index] + 1) // 2, _shuffled_name(takes[index].speaker)))
+    fits = np.cumsum([takes[index].duration_s for index in shuffled]) <= hours * 3600
+    return [takes[index] for index in sorted(shuffled[: max(int(fits.sum()), 1)])]
+
+
+def hours_of(takes: Sequence[Take]) -> float:
+    return sum(take.duration_s for take in takes) / 3600
+
+
+def _shuffled_name(name: str) -> int:
+    return zlib.crc32(name.encode(errors="surrogateescape"))
+
+
+def _duration_s(recording: Recording) -> float:
+    try:
+        return (recording.end_s or stated_duration_s(recording.path)) - (recording.start_s or 0)
+    except InputError as error:
+        log.warning("left out %s", error)
+        return 0.0
+
+
+def _divided(files: list[tuple[Recording, float]], wanted_s: float) -> Iterator[tuple[Recording, float]]:
+    for recording, duration_s in files:
+        count = max(round(duration_s / wanted_s), 1)
+        for index in range(count):
+            start_s = (recording.start_s or 0) + index * duration_s / count
+            end_s = recording.end_s if index == count - 1 else start_s + duration_s / count
+            yield replace(recording, start_s=start_s, end_s=end_s), duration_s / count
+
+
+def _joined(parts: Iterator[tuple[Recording, float]], wanted_s: float) -> Iterator[list[tuple[Recording, float]]]:
+    group: list[tuple[Recording, float]] = []
+    length_s = 0.0
+    for part in parts:
+        if group and length_s + part[1] / 2 > wanted_s:
+            yield group
+            group, length_s = [], 0.0
+        group.append(part)
+        length_s += part[1]
+    yield group

@@ -1,0 +1,57 @@
+"""Audio files to a file of embeddings."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from samevoice.audio.decode import name_of
+from samevoice.extractors.extractor import Extractor
+from samevoice.formats.embeddings import Embeddings, embeddings_outputs, write_embeddings
+from samevoice.formats.output import PathLike, check_output
+from samevoice.system.loading import load
+from samevoice.system.speech import refuse_all, voiceprints_of
+from samevoice.system.system import System
+from samevoice.workflows.audio_inputs import listed_clips
+from samevoice.workflows.failures import report_failures
+
+
+def embed(
+    audio: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    system: System | PathLike | None = None,
+    extractor: PathLike | None = None,
+    weights: PathLike | None = None,
+    channel: int | None = None,
+    keep_going: bool = False,
+) -> Embeddings:
+    """Write the raw embedding of each file in `audio` (files or folders) to an .npz, .ark or .scp file.
+
+    They come from a System, or from the pretrained network that `extractor` names. A file in a folder has its relative
+    path as its id. Bad audio stops the run, unless `keep_going` is set: it is then listed in `OUTPUT.failed`.
+    """
+    clips = listed_clips([audio] if isinstance(audio, str | os.PathLike) else audio, channel)
+    inputs = [
+        weights,
+        None if isinstance(system, System) else system,
+        *(name_of(clip.audio) for clip in clips.values()),
+    ]
+    for path in embeddings_outputs(output):
+        check_output(path, inputs)
+    chosen = load(system, weights=weights).extractor if extractor is None else _pretrained(extractor, weights)
+    prints, problems = voiceprints_of(list(clips.values()), chosen.front_end, chosen.represent)
+    if not keep_going or not len(prints):
+        refuse_all(problems.values(), "mend them" + ", or use --keep-going" * (not keep_going))
+    ids = np.delete(np.array(list(clips)), list(problems))
+    embeddings = Embeddings(ids, prints.values, speech_s=prints.speech_s, fingerprint=chosen.fingerprint)
+    write_embeddings(output, embeddings)
+    report_failures(output, list(problems.values()), f"{len(problems):,} recordings could not be embedded")
+    return embeddings
+
+
+def _pretrained(name: PathLike, weights: PathLike | None) -> Extractor:
+    from samevoice.training.embedder import pretrained_extractor
+    from samevoice.training.recipe import load_recipe
+
+    return pretrained_extractor(load_recipe(name), weights)

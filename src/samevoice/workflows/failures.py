@@ -1,0 +1,22 @@
+"""The list, beside an output, of what `--keep-going` had to pass over."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from samevoice.formats.output import PathLike, replacing
+
+
+def failures_path(output: PathLike) -> Path:
+    return Path(f"{output}.failed")
+
+
+def report_failures(output: PathLike, lines: Sequence[str], summary: str) -> None:
+    """Write `OUTPUT.failed`, or remove the one that an earlier run left."""
+    path = failures_path(output)
+    if not lines:
+        path.unlink(missing_ok=True)
+        return
+    with replacing(path) as draft:
+        draft.write_text("".join(f"{line}\n" for line in lines), "utf-8", "backslashreplace")
+    logging.getLogger(__name__).warning("%s; see %s", summary, path)

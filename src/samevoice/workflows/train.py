@@ -1,0 +1,100 @@
+"""Train a System on a corpus, or refit one to it."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from samevoice.errors import InputError, about
+from samevoice.formats.corpus import Recording, read_corpus
+from samevoice.formats.output import PathLike, check_output
+from samevoice.formats.records import from_plain
+from samevoice.system.loading import load, system_path
+from samevoice.system.system import System
+from samevoice.training.assemble import ENOUGH_SPEAKERS, Trained, refit_system, train_system
+from samevoice.training.embedder import Workspace, pretrained_extractor
+from samevoice.training.noise_bank import load_noises
+from samevoice.training.noises import with_made_noises
+from samevoice.training.recipe import Recipe, load_recipe
+from samevoice.training.speakers import FEWEST_TRAINING_SPEAKERS, check_apart, of_sex, require_speakers, split
+from samevoice.training.takes import Take, make_takes
+from samevoice.training.validate import FEWEST_SPEAKERS
+
+#: A pretrained network needs no training speakers, so a smaller corpus than this all goes to cohort and calibration.
+SPEAKERS_FOR_A_BACKEND = 300
+
+
+def train(
+    corpus: PathLike,
+    output: PathLike,
+    *,
+    dev: PathLike | None = None,
+    noise: PathLike | None = None,
+    recipe: Recipe | PathLike | None = None,
+    extractor: str | None = None,
+    weights: PathLike | None = None,
+    start: System | PathLike | None = None,
+    seed: int = 0,
+) -> Trained:
+    """Train a System and write it to `output`.
+
+    The cohort and the calibration come from the speakers of `dev`, or from some that are held out of `corpus`.
+    `noise` is a folder with `ac/` and `crowd/`. `extractor` names a pretrained network, and `weights` its file.
+    With `start`, that System's model is kept and the rest is fitted to `corpus`.
+    """
+    if extractor is not None and (recipe is not None or start is not None):
+        raise InputError("--extractor already says what to train; leave out --recipe and --from")
+    if start is not None and dev is not None:
+        raise InputError("--from fits everything on one corpus; give it alone, without --dev")
+    old = None if start is None else load(start, weights=weights)
+    settings = load_recipe(recipe or extractor) if recipe or not old else from_plain(Recipe, old.provenance.recipe)
+    recordings, others = (_recordings(source, settings) for source in (corpus, dev))
+    named = [corpus, dev, weights, None if isinstance(recipe, Recipe) else recipe]
+    named += [] if start is None or isinstance(start, System) else [system_path(start)]
+    check_output(output, [*named, *(recording.path for recording in recordings + others)])
+    with about(dev):
+        check_apart(recordings, others)
+    given = pretrained_extractor(settings, weights) if (extractor or settings.pretrained) and not old else None
+
+    if old is not None:
+        known = set(old.provenance.training_speakers)
+        for speaker in sorted({recording.speaker for recording in recordings} & known):
+            raise InputError(f"{corpus}: the speaker {speaker} also trained the System; remove or rename them")
+        training, development = [], _takes(corpus, recordings, ENOUGH_SPEAKERS)
+    elif dev is not None:
+        training, development = (
+            _takes(corpus, recordings, FEWEST_TRAINING_SPEAKERS),
+            _takes(dev, others, FEWEST_SPEAKERS),
+        )
+    elif given and len({recording.speaker for recording in recordings}) < SPEAKERS_FOR_A_BACKEND:
+        training, development = [], _takes(corpus, recordings, FEWEST_SPEAKERS)
+    else:
+        takes = _takes(corpus, recordings, FEWEST_TRAINING_SPEAKERS + FEWEST_SPEAKERS)
+        training, development = split(takes, np.random.default_rng(seed))
+
+    noises = {} if noise is None else load_noises(noise)
+    # Beside the output, since the system's temporary folder is often held in memory.
+    folder, checkpoints = Path(output).absolute().parent, Path(f"{output}.checkpoints")
+    with tempfile.TemporaryDirectory(prefix=".samevoice-", dir=folder) as scratch, about(corpus):
+        bank = with_made_noises(noises, training or development, settings.made_noises, seed)
+        if old is not None:
+            trained = refit_system(old, settings, development, bank, seed)
+        else:
+            work = Workspace(Path(scratch), checkpoints)
+            trained = train_system(settings, training, development, bank, work, seed, given)
+    trained.system.save(output)
+    return trained
+
+
+def _recordings(source: PathLike | None, recipe: Recipe) -> list[Recording]:
+    recordings = [] if source is None else read_corpus(source)
+    with about(source):
+        return recordings and of_sex(recordings, recipe.sex)
+
+
+def _takes(source: PathLike, recordings: Sequence[Recording], fewest_speakers: int) -> list[Take]:
+    takes = make_takes(recordings)
+    with about(source):
+        require_speakers(takes, fewest_speakers)
+    return takes

@@ -1,0 +1,61 @@
+"""A seeded, balanced trial list from labelled recordings."""
+
+import logging
+
+import numpy as np
+
+from samevoice.arrays import Ints
+from samevoice.errors import InputError
+from samevoice.formats.corpus import read_corpus
+from samevoice.formats.output import PathLike, check_output
+from samevoice.formats.trials import TrialList, write_trials
+
+MAX_TRIALS = 100_000_000
+
+
+def make_trials(corpus: PathLike, output: PathLike, *, count: int = 100_000, seed: int = 0) -> TrialList:
+    """Write at most `count` trials, as many targets as non-targets, with no pair twice.
+
+    Targets cross sessions and non-targets keep to one sex, where the corpus allows.
+    """
+    if not 2 <= count <= MAX_TRIALS:
+        raise InputError(f"the count is {count}; choose 2 to {MAX_TRIALS:,}")
+    recordings = read_corpus(corpus)
+    check_output(output, [corpus, *(recording.path for recording in recordings)])
+    columns = [(each.sex or "", each.speaker, each.session or each.id) for each in recordings]
+    sexes, speakers, sessions = (np.unique(column, return_inverse=True)[1] for column in zip(*columns, strict=True))
+    sessions += speakers * len(recordings)
+    targets, nontargets = _Pairs(speakers, sessions), _Pairs(sexes, speakers)
+    if not nontargets.count:
+        nontargets = _Pairs(np.zeros_like(speakers), speakers)
+    if not nontargets.count:
+        raise InputError(f"{corpus}: has one speaker; give at least two, each in a folder of their own")
+    if not targets.count:
+        targets = _Pairs(speakers, np.arange(len(recordings)))
+        if not targets.count:
+            raise InputError(f"{corpus}: no speaker has two recordings; add some, or there can be no target trial")
+        logging.getLogger(__name__).warning("%s: no speaker has two sessions, so the targets will be too easy", corpus)
+    rng, each = np.random.default_rng(seed), min(count // 2, targets.count, nontargets.count)
+    order = rng.permutation(2 * each)
+    reference, probe = rng.permuted(np.vstack([targets.draw(each, rng), nontargets.draw(each, rng)]), axis=1)[order].T
+    trials = TrialList([recording.id for recording in recordings], reference, probe, order < each)
+    write_trials(output, trials)
+    return trials
+
+
+class _Pairs:
+    """The pairs of items that agree in `alike` and differ in `unlike`, numbered so that none need be listed."""
+
+    def __init__(self, alike: Ints, unlike: Ints) -> None:
+        keys = alike.astype(np.int64) * (int(unlike.max()) + 1) + unlike
+        self._order = np.argsort(keys, kind="stable")
+        keys, alike = keys[self._order], alike[self._order]
+        # In this order, an item's later partners run from the end of its own key to the end of its `alike`.
+        self._firsts = np.searchsorted(keys, keys, "right")
+        self._numbers = np.cumsum([0, *(np.searchsorted(alike, alike, "right") - self._firsts)])
+        self.count = int(self._numbers[-1])
+
+    def draw(self, count: int, rng: np.random.Generator) -> Ints:
+        numbers = rng.choice(self.count, count, replace=False)
+        items = np.searchsorted(self._numbers, numbers, "right") - 1
+        return self._order[np.column_stack([items, self._firsts[items] + numbers - self._numbers[items]])]
