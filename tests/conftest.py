@@ -5,6 +5,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from voices import make_corpus
 
 from samevoice.cli.main import run
 
@@ -52,3 +53,20 @@ def reference_data():
     if not REFERENCE_DATA:
         pytest.skip("set SAMEVOICE_TEST_DATA to a folder of reference data")
     return Path(REFERENCE_DATA)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Sixteen synthetic talkers, `s00` to `s15`, each with two sessions of two six-second files."""
+    return make_corpus(tmp_path_factory.mktemp("corpus"), range(16))
+
+
+@pytest.fixture(scope="session")
+def small_system(tmp_path_factory):
+    """The path of a System trained through the command line on 24 other talkers."""
+    folder = tmp_path_factory.mktemp("small")
+    path = folder / "small.system"
+    (folder / "small.toml").write_text("made_noises = 3\n[training]\ncopies = 1\n[calibration]\nn_splits = 2\n")
+    training, dev = make_corpus(folder / "train", range(100, 112)), make_corpus(folder / "dev", range(200, 212))
+    assert run(list(map(str, ["train", training, "--dev", dev, "--recipe", folder / "small.toml", "-o", path]))) == 0
+    return path

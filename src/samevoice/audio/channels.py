@@ -47,7 +47,7 @@ def _weights(covariance: Floats, envelopes: Floats) -> Floats:
     """Equal weights, negative for a channel that would cancel the loudest."""
     power = covariance.diagonal()
     loudest = int(power.argmax())
-    for other in np.flatnonzero(power > DEAD_POWER * power[loudest]):
+    for other in map(int, np.flatnonzero(power > DEAD_POWER * power[loudest])):
         first, second = (row - row.sum() / max(len(row), 1) for row in envelopes[[loudest, other]])
         if first @ second < ALIKE_ENVELOPES * np.sqrt((first @ first) * (second @ second)):
             low, high = sorted([loudest + 1, other + 1])

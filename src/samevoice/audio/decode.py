@@ -25,7 +25,7 @@ Audio: TypeAlias = PathLike | tuple[ArrayLike, int]
 RATE = 16000
 MAX_DURATION_S = 12 * 3600
 MAX_CHANNELS = 64
-RATES_HZ = range(4000, 768001)
+RATES_HZ = (4000, 768000)
 BLOCK = 10 * RATE
 
 # Containers only: no playlist or script format, so that a file cannot make FFmpeg open anything else.
@@ -139,7 +139,7 @@ def _open(file: io.BufferedReader) -> av.container.InputContainer:
 def _array_blocks(audio: object) -> Iterator[tuple[float, Floats]]:
     if not (isinstance(audio, tuple | list) and len(audio) == 2 and isinstance(audio[1], int | float | np.number)):
         raise InputError("not a path or a pair; give (samples, rate in Hz)")
-    samples, rate = np.asarray(audio[0]), audio[1]
+    samples, rate = np.asarray(audio[0]), float(audio[1])
     if samples.dtype.kind not in "iuf" or samples.ndim not in (1, 2):
         raise InputError(f"an array of {samples.dtype} with {samples.ndim} axes; give numbers with one or two axes")
     if not samples.size:
@@ -176,11 +176,11 @@ def _resampled(frames: Iterable[av.AudioFrame]) -> Iterator[Floats]:
             layout = found
             _check_layout(*layout[:2])
         for block in resampler.resample(frame):
-            yield block.to_ndarray().reshape(block.samples, -1)
+            yield np.asarray(block.to_ndarray(), np.float32).reshape(block.samples, -1)
 
 
 def _check_layout(rate: float, channels: int) -> None:
-    if rate not in RATES_HZ:
-        raise InputError(f"the sample rate is {rate} Hz; speech needs a whole number from 4000 to 768000")
+    if not (RATES_HZ[0] <= rate <= RATES_HZ[1] and rate % 1 == 0):
+        raise InputError(f"the sample rate is {rate:g} Hz; speech needs a whole number from 4000 to 768000")
     if channels > MAX_CHANNELS:
         raise InputError(f"has {channels} channels and at most {MAX_CHANNELS} are read; keep the speaker's alone")

@@ -33,7 +33,7 @@ class Activity:
 def detect_speech(survey: Floats) -> Activity:
     """Find the speech in survey band powers (n_frames, 10). Neither the level nor added silence changes it."""
     smooth = _smoothed(survey.T.astype(np.float64))
-    smooth += max(float(smooth.max()) * 1e-12, 1e-30)
+    smooth += smooth.max() * 1e-12 + 1e-30
     total = smooth[VOICE_BANDS].sum(axis=0)
     # The loudest half second does not set the level, so that a click or a slammed door cannot hide the speech.
     rank = len(total) - 1 - min(len(total) // 10, 50) - len(total) // 500

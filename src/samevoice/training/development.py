@@ -52,7 +52,7 @@ class Development:
         """`drawn` has what `represented` gave for each of `takes`."""
         parts = list(drawn)
         take_of = np.repeat(np.arange(len(takes)), [len(part.prints) for part in parts])
-        names, speakers = np.unique([takes[index].speaker for index in take_of], return_inverse=True)
+        names, speakers = np.unique([takes[index].speaker for index in take_of.tolist()], return_inverse=True)
         sessions = np.unique([f"{take.speaker}\n{take.session}" for take in takes], return_inverse=True)[1]
         sexes = np.array([{"f": 0, "m": 1, None: -1}[take.sex] for take in takes])
         index_of = {condition: index for index, condition in enumerate(conditions)}
@@ -132,7 +132,7 @@ def draw_trials(
     alike = (kind[first, None] == kind) | ((labels.scenes[first, None] == labels.scenes) & (labels.scenes >= 0))
     weights = np.full(allowed.shape, (1 - GOOD_REFERENCE_SHARE - ALIKE_SHARE) / allowed.size, np.float32)
     for share, chosen in ((GOOD_REFERENCE_SHARE, good[first, None] | good), (ALIKE_SHARE, alike)):
-        weights += chosen * np.float32(share / max(np.count_nonzero(chosen), 1))
+        weights += chosen * np.float32(share / max(int(chosen.sum()), 1))
 
     n_speakers = len(np.unique(labels.speakers))
     limits = TRIALS_PER_PAIR * n_speakers, TRIALS_PER_PAIR * n_speakers * (n_speakers - 1) // 2

@@ -140,7 +140,7 @@ def _degraded(
     if snr_db is None and source.random() < 0.3:  # lines are seldom quiet, and no two rooms are quiet alike
         kind, snr_db = str(source.choice(sorted(noises))), source.uniform(10 if kind == "telephone" else 25, 40)
     if snr_db is not None:
-        noise = noises[kind][source.integers(len(noises[kind]))]
+        noise = noises[kind][int(source.integers(len(noises[kind])))]
         samples = add_noise(samples, noise, snr_db + SNR_SPREAD_DB * rng.uniform(-1, 1), rng=rng, level=level)
     if microphone.random() < how.equaliser_chance:
         samples = random_equaliser(samples, microphone)

@@ -7,6 +7,7 @@ fitted without that fold, and are turned into LLRs by a calibration that was fit
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -84,8 +85,13 @@ def validate(
     data: Development,
     settings: CalibrationSettings,
     seed: int,
+    *,
+    draw: Callable[..., Trials] = draw_trials,
 ) -> Validated[AnyVerifier]:
-    """Fit the candidate with the lowest held-out Cllr to all of `data`. Each makes a Verifier from a part of it."""
+    """Fit the candidate with the lowest held-out Cllr to all of `data`. Each makes a Verifier from a part of it.
+
+    `draw` chooses each fold's trials, as `draw_trials` does.
+    """
     n_speakers = len(data.speaker_names)
     if n_speakers < FEWEST_SPEAKERS:
         raise InputError(f"has speech of {n_speakers} speakers to calibrate on; give at least {FEWEST_SPEAKERS}")
@@ -93,7 +99,8 @@ def validate(
     same_sex = n_speakers >= SPEAKERS_FOR_SEXES and bool((data.labels.sexes >= 0).all())
     folds = _folds(data, settings.n_splits, same_sex, rng)
     jobs = list(enumerate(folds))
-    parts = list(map_blocks(_score_fold, jobs, candidates, data, settings, same_sex, seed, description="Validating"))
+    chooser = partial(draw, cross_session=data.crosses_sessions, same_sex=same_sex)
+    parts = list(map_blocks(_score_fold, jobs, candidates, data, chooser, settings, seed, description="Validating"))
     held = {name: _joined([part[name] for part in parts if part]) for name in candidates}
     nontargets = "of one sex" if same_sex else "of any two speakers"
     if not same_sex and n_speakers >= SPEAKERS_FOR_SEXES:
@@ -134,7 +141,7 @@ def _folds(data: Development, n_splits: int, same_sex: bool, rng: np.random.Gene
         return [np.array(pair) for pair in itertools.combinations(range(n_speakers), 2)]
     sexes = np.zeros(n_speakers, int)
     sexes[data.labels.speakers] = data.labels.sexes if same_sex else 0
-    folds = []
+    folds: list[Ints] = []
     for _ in range(n_splits):
         order = rng.permutation(n_speakers)
         order = order[np.argsort(sexes[order], kind="stable")]
@@ -148,14 +155,14 @@ def _score_fold(
     job: tuple[int, Ints],
     candidates: Mapping[str, Callable[[Development], AnyVerifier]],
     data: Development,
+    draw: Callable[[Development, int, np.random.Generator], Trials],
     settings: CalibrationSettings,
-    same_sex: bool,
     seed: int,
 ) -> dict[str, HeldOut]:
     rng, inside = np.random.default_rng([seed, job[0]]), np.isin(data.labels.speakers, job[1])
     rows = np.sort(rng.permutation(np.flatnonzero(inside & data.labels.natural))[:MAX_PIECES])
     held, rest = data.take(rows), data.take(np.flatnonzero(~inside))
-    trials = draw_trials(held, settings.n_targets, rng, cross_session=data.crosses_sessions, same_sex=same_sex)
+    trials = draw(held, settings.n_targets, rng)
     if not len(trials.targets):
         return {}
     return {name: _scored(fit(rest), held, rows, trials) for name, fit in candidates.items()}

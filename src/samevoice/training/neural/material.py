@@ -45,7 +45,8 @@ class Material:
 def prepare(
     takes: Sequence[Take], noises: Noises, front_end: FrontEnd, speeds: Sequence[float], scratch: Path
 ) -> Material:
-    lengths, names = [], []
+    lengths: list[int] = []
+    names: list[str] = []
 
     def clips() -> Iterator[Floats]:
         all_speeds = map_blocks(_clips, takes, front_end, speeds, description="Analysing audio for the network")
