@@ -1,7 +1,7 @@
 """Gaussian mixtures with diagonal covariances, trained by EM over blocks of frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -69,6 +69,9 @@ class Gmm:
     means: Floats  # (n_components, dim)
     variances: Floats  # (n_components, dim)
 
+    #: How components share a frame.
+    share = staticmethod(exponentiate)
+
     @cached_property
     def coefficients(self) -> Floats:
         """`coefficients @ expand(frames).T` is the log of each component's weighted density at each frame."""
@@ -83,13 +86,13 @@ class Gmm:
         for rows in spans(len(frames), max(BLOCK_CELLS // n_components, 256)):
             expanded = expand(frames[rows])
             posteriors = self.coefficients @ expanded.T
-            totals, log_likelihoods = exponentiate(posteriors)
+            totals, log_likelihoods = self.share(posteriors)
             # Normalising the frames is cheaper than normalising the posteriors, and gives the same product.
             sums += posteriors @ (expanded[:, : sums.shape[1]] / totals[:, None])
             log_likelihood += float(log_likelihoods.sum(dtype=np.float64))
         return Statistics(sums, log_likelihood)
 
-    def improved(self, frames: Floats, variance_floor: Floats) -> tuple["Gmm", float]:
+    def improved(self, frames: Floats, variance_floor: Floats) -> tuple[Self, float]:
         """One EM iteration, and the mean log likelihood of a frame before it."""
         blocks: Sequence[Floats] = [frames[rows] for rows in spans(len(frames), TASK_FRAMES)]
         parts = map_blocks(self.statistics, blocks)
@@ -101,10 +104,23 @@ class Gmm:
         # A component that has lost its frames keeps its place, which cannot lower the likelihood.
         starved = counts < 1
         means, variances = np.where(starved, self.means, means), np.where(starved, self.variances, variances)
-        return Gmm(counts[:, 0] / counts.sum(), means, variances), total.log_likelihood / len(frames)
+        return type(self)(counts[:, 0] / counts.sum(), means, variances), total.log_likelihood / len(frames)
+
+    def adapted(self, frames: Floats, *, relevance: float = 16.0) -> Self:
+        """The means moved towards `frames` by MAP (Reynolds et al. 2000): each counts as `relevance` frames."""
+        sums = self.statistics(frames, squares=False).sums
+        return replace(self, means=(sums[:, 1:] + relevance * self.means) / (sums[:, :1] + relevance))
 
     @classmethod
-    def fit(cls, frames: Floats, n_components: int, *, n_iterations: int = 8, description: str | None = None) -> "Gmm":
+    def fit(
+        cls,
+        frames: Floats,
+        n_components: int,
+        *,
+        n_iterations: int = 8,
+        least_variance: float = 0.0,
+        description: str | None = None,
+    ) -> Self:
         """Grow a mixture from one Gaussian by splitting its heaviest components. No randomness is involved."""
         if len(frames) < MIN_FRAMES_PER_COMPONENT * n_components:
             raise InputError(
@@ -112,9 +128,9 @@ class Gmm:
                 f"{MIN_FRAMES_PER_COMPONENT * n_components}; give more speech or choose a smaller model"
             )
         sample = _thinned(frames, 100_000).astype(np.float64)
-        variance = np.maximum(sample.var(axis=0), 1e-6)
-        floor = VARIANCE_FLOOR * variance
-        gmm = Gmm(np.ones(1), sample.mean(axis=0)[None], variance[None])
+        variance = np.maximum(sample.var(axis=0), max(least_variance, 1e-6))
+        floor = np.maximum(VARIANCE_FLOOR * variance, least_variance)
+        gmm = cls(np.ones(1), sample.mean(axis=0)[None], variance[None])
         while len(gmm.weights) < n_components:
             gmm = gmm._split(min(len(gmm.weights), n_components - len(gmm.weights)), variance)
             few = _thinned(frames, _GROWING_FRAMES_PER_COMPONENT * len(gmm.weights))
@@ -124,7 +140,7 @@ class Gmm:
             gmm, _ = gmm.improved(frames, floor)
         return gmm
 
-    def _split(self, count: int, data_variance: Floats) -> "Gmm":
+    def _split(self, count: int, data_variance: Floats) -> Self:
         """Part the `count` heaviest components, most along the axes on which each is widest for the data."""
         chosen = np.argsort(-self.weights, kind="stable")[:count]
         widths = self.variances[chosen] / data_variance
@@ -133,7 +149,7 @@ class Gmm:
         weights, means = self.weights.copy(), self.means.copy()
         weights[chosen] /= 2
         means[chosen] -= step
-        return Gmm(
+        return type(self)(
             np.concatenate([weights, weights[chosen]]),
             np.concatenate([means, self.means[chosen] + step]),
             np.concatenate([self.variances, self.variances[chosen]]),
