@@ -1,0 +1,163 @@
+"""The tables of a gallery, and every query on them. Enrolling only ever appends rows."""
+
+import secrets
+import sqlite3
+import time
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from itertools import groupby
+from typing import TypeAlias
+
+import numpy as np
+
+from samevoice.arrays import Floats, Ints
+from samevoice.features.measures import LOG_SPEECH_S, MEASURES
+from samevoice.gallery.origin import Origin
+from samevoice.system.voiceprints import Voiceprints
+
+SCHEMA = (
+    "CREATE TABLE origin (system TEXT NOT NULL, kind TEXT NOT NULL, fingerprint BLOB NOT NULL, dim INTEGER NOT NULL)",
+    "CREATE TABLE speakers (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
+    "CREATE TABLE recordings (id INTEGER PRIMARY KEY, speaker INTEGER NOT NULL, enrolled TEXT NOT NULL,"
+    " measures BLOB NOT NULL, voiceprint BLOB NOT NULL)",
+    "CREATE INDEX recordings_by_speaker ON recordings (speaker)",
+    # A row for each write, from which a loaded gallery learns what to read again. No speaker means all of them.
+    # The random token tells this history from that of another copy of the file.
+    "CREATE TABLE changes (id INTEGER PRIMARY KEY, token INTEGER NOT NULL, speaker INTEGER)",
+)
+_FLOAT = np.dtype("<f4")
+
+#: The id and the token of a row of `changes`.
+Change: TypeAlias = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One enrolled speaker."""
+
+    name: str
+    n_recordings: int
+    speech_s: float
+    #: When the last recording was added, in UTC.
+    enrolled: str
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The recordings of some speakers: recording i is of the speaker whose id is `speakers[owners[i]]`."""
+
+    speakers: Ints
+    owners: Ints
+    prints: Voiceprints
+
+
+class Tables:
+    """One transaction. Stored values that cannot be right raise `sqlite3.DatabaseError`, as other damage does."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection, self._run = connection, connection.execute
+        #: Whether anything was deleted.
+        self.erased = False
+
+    def origin(self) -> Origin | None:
+        row = self._run("SELECT system, kind, fingerprint, dim FROM origin").fetchone()
+        return row and Origin(*row)
+
+    def set_origin(self, origin: Origin) -> None:
+        self._run("INSERT INTO origin VALUES (?, ?, ?, ?)", astuple(origin))
+
+    def find(self, name: str) -> int | None:
+        row = self._run("SELECT id FROM speakers WHERE name = ?", (name,)).fetchone()
+        return row and row[0]
+
+    def name(self, speaker: int) -> str:
+        return self._run("SELECT name FROM speakers WHERE id = ?", (speaker,)).fetchone()[0]
+
+    def count(self) -> int:
+        return self._run("SELECT count(*) FROM speakers").fetchone()[0]
+
+    def first_ids(self, count: int) -> list[int]:
+        return [speaker for (speaker,) in self._run("SELECT id FROM speakers ORDER BY id LIMIT ?", (count,))]
+
+    def last_id(self) -> int:
+        return self._run("SELECT coalesce(max(id), 0) FROM speakers").fetchone()[0]
+
+    def entries(self) -> list[Entry]:
+        rows = self._run(
+            "SELECT name, enrolled, measures FROM speakers JOIN recordings ON speaker = speakers.id ORDER BY name"
+        ).fetchall()
+        speech_s = iter(np.exp(_measures([row[2] for row in rows])[:, LOG_SPEECH_S]).tolist())
+        entries = []
+        for name, own in groupby(rows, lambda row: row[0]):
+            times = [row[1] for row in own]
+            entries.append(Entry(name, len(times), round(sum(next(speech_s) for _ in times), 2), max(times)))
+        return entries
+
+    def recordings_of(self, speakers: Sequence[int]) -> Stored:
+        return self._recordings(f"IN ({', '.join('?' * len(speakers))})", speakers)
+
+    def recordings_between(self, first: int, last: int) -> Stored:
+        return self._recordings("BETWEEN ? AND ?", (first, last))
+
+    def _recordings(self, test: str, values: Sequence[int]) -> Stored:
+        query = f"SELECT speaker, measures, voiceprint FROM recordings WHERE speaker {test} ORDER BY speaker, id"
+        rows, origin = self._run(query, values).fetchall(), self.origin()
+        if not rows or origin is None:
+            return Stored(np.empty(0, int), np.empty(0, int), Voiceprints.of([], []))
+        speakers, measures, voiceprints = zip(*rows, strict=True)
+        vectors, lengths = _decoded(voiceprints, origin.dim)
+        prints = Voiceprints(vectors, np.cumulative_sum(lengths, include_initial=True), _measures(measures))
+        return Stored(*np.unique(speakers, return_inverse=True), prints)
+
+    def add(self, names: Sequence[str], prints: Voiceprints) -> None:
+        """Add recording i to the speaker `names[i]`, who is entered first if need be."""
+        distinct, now = list(dict.fromkeys(names)), time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        self._connection.executemany("INSERT OR IGNORE INTO speakers (name) VALUES (?)", zip(distinct))
+        self._connection.executemany(
+            "INSERT INTO recordings (speaker, enrolled, measures, voiceprint) SELECT id, ?, ?, ? FROM speakers"
+            " WHERE name = ?",
+            ((now, _encoded(prints.measures[i]), _encoded(prints.rows(i)), name) for i, name in enumerate(names)),
+        )
+        self._note(self.find(distinct[0]) if len(distinct) == 1 else None)
+
+    def delete(self, speaker: int) -> None:
+        self._run("DELETE FROM recordings WHERE speaker = ?", (speaker,))
+        self._run("DELETE FROM speakers WHERE id = ?", (speaker,))
+        self._note(speaker)
+        self.erased = True
+
+    def last_change(self) -> Change | None:
+        return self._run("SELECT id, token FROM changes ORDER BY id DESC LIMIT 1").fetchone()
+
+    def changed_since(self, change: Change | None) -> list[int] | None:
+        """The speakers that were written after `change`, or None if any may have been."""
+        if change is None or not self._run("SELECT 1 FROM changes WHERE id = ? AND token = ?", change).fetchone():
+            return None
+        speakers = [speaker for (speaker,) in self._run("SELECT speaker FROM changes WHERE id > ?", change[:1])]
+        return None if None in speakers else speakers
+
+    def _note(self, speaker: int | None) -> None:
+        self._run("INSERT INTO changes (token, speaker) VALUES (?, ?)", (secrets.randbits(63), speaker))
+
+
+def _encoded(values: Floats) -> bytes:
+    return values.astype(_FLOAT).tobytes()
+
+
+def _decoded(blobs: Sequence[bytes], width: int) -> tuple[Floats, Ints]:
+    """All the rows of `blobs`, and how many each one holds."""
+    try:
+        lengths, left_over = np.divmod(np.fromiter(map(len, blobs), int, len(blobs)), width * _FLOAT.itemsize)
+        values = np.frombuffer(b"".join(blobs), _FLOAT).reshape(-1, width)
+    except (TypeError, ValueError) as error:
+        raise sqlite3.DatabaseError("a voiceprint is malformed") from error
+    if left_over.any() or not lengths.all() or not np.isfinite(values).all():
+        raise sqlite3.DatabaseError("a voiceprint is malformed")
+    return values, lengths
+
+
+def _measures(blobs: Sequence[bytes]) -> Floats:
+    measures, lengths = _decoded(blobs, len(MEASURES))
+    if (lengths != 1).any():
+        raise sqlite3.DatabaseError("a recording's measures are malformed")
+    return measures

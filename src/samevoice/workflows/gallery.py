@@ -1,0 +1,24 @@
+"""What the gallery commands need besides a `Gallery`."""
+
+from collections.abc import Sequence
+
+from samevoice.formats.audio_files import find_audio
+from samevoice.formats.output import PathLike
+from samevoice.gallery.store import Store
+from samevoice.gallery.tables import Entry
+from samevoice.system.speech import Clip
+
+
+def list_speakers(gallery: PathLike) -> list[Entry]:
+    """Everyone in the gallery, in order of their names. This needs no System."""
+    return Store(gallery).entries()
+
+
+def remove_speakers(gallery: PathLike, names: Sequence[str]) -> None:
+    """Erase these speakers from the gallery. This needs no System."""
+    Store(gallery).remove(*([names] if isinstance(names, str) else names))
+
+
+def clips_in(paths: Sequence[PathLike], channel: int | None, start_s: float | None, end_s: float | None) -> list[Clip]:
+    """That span of each file in `paths`, and of the audio in each folder."""
+    return [Clip(file, channel, start_s, end_s) for path in paths for file in find_audio([path]).values()]
