@@ -23,13 +23,13 @@ class Rivals:
         return self.cohorts if rule.form.against == "cohort" else self.others
 
 
-def speaker_distances(own: Floats, under_pool: Floats, of_pool: Floats, pool_own: Floats) -> Floats:
-    """The symmetric cross-likelihood distance (Reynolds 1995) from n speakers to a pool of m, as (n, m).
+def speaker_distances(under_pool: Floats, of_pool: Floats, pool_own: Floats) -> Floats:
+    """The symmetric cross-likelihood distance from each of n speakers a to each b of a pool of m, as (n, m).
 
-    With l(a | b) the mean log likelihood of a's frames under b's model, it is l(a | a) - l(a | b) + l(b | b) - l(b | a).
-    The arguments hold those four terms' values: l(a | a) (n,), l(a | b) and l(b | a) (n, m), and l(b | b) (m,).
+    With l(a | b) the mean log likelihood of a's frames under b's model, it is l(a|a) - l(a|b) + l(b|b) - l(b|a).
+    The arguments are l(a|b) and l(b|a), both (n, m), and l(b|b). The first term changes no order, and is left out.
     """
-    return own[:, None] - under_pool + pool_own - of_pool
+    return pool_own - of_pool - under_pool
 
 
 def closest_speakers(distances: ArrayLike, size: int) -> Ints:

@@ -99,7 +99,7 @@ class Background:
     mixture: Gmm | Codebook
 
     @classmethod
-    def fit(cls, frames: Floats, settings: ModelSettings = ModelSettings()) -> Self:  # noqa: B008 (it is frozen)
+    def fit(cls, frames: Floats, settings: ModelSettings = ModelSettings()) -> Self:
         """From the `frames` (n_frames, dim) of many speakers."""
         _check(frames, frames.shape[-1])
         sample = thinned(frames, max(_BACKGROUND_FRAMES_PER_COMPONENT * settings.size, 50_000)).astype(np.float32)

@@ -97,8 +97,7 @@ class LikelihoodVerifier:
         models = self.background.speaker_models(speakers, shrink=True)
         frames = [thinned(each, self.settings.scored_frames) for each in speakers]
         under_pool, of_pool = self.strangers.log_likelihoods(frames), models.log_likelihoods(list(self.pool.frames)).T
-        # A speaker's likelihood under their own model is the same for all of the pool, so it is not needed here.
-        distances = speaker_distances(np.zeros(len(frames)), under_pool[:, :-1], of_pool, self.pool.own)
+        distances = speaker_distances(under_pool[:, :-1], of_pool, self.pool.own)
         closest = closest_speakers(distances, len(self.pool.own))
         breadth = np.take_along_axis(of_pool - self.pool.own, closest[:, 1:], axis=1).mean(axis=1)
         return LikelihoodModels(models, frames, np.array(list(map(len, speakers))), under_pool, breadth, closest)
