@@ -1,0 +1,227 @@
+"""Fit a System's cohort and calibration to one case, on a population that is degraded to the case's conditions."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from samevoice.arrays import Floats, Ints
+from samevoice.audio.decode import RATE
+from samevoice.backend import calibration
+from samevoice.errors import InputError
+from samevoice.features.analysis import analyse
+from samevoice.formats.records import from_plain
+from samevoice.metrics.bootstrap import Interval, draw_speakers, resample_metrics
+from samevoice.metrics.bounds import elub
+from samevoice.parallel import map_blocks
+from samevoice.system.decision import DEFAULT_THRESHOLD
+from samevoice.system.scope import shrunk
+from samevoice.system.system import Speakers, System
+from samevoice.system.voiceprints import Voiceprints
+from samevoice.training.assemble import ENOUGH_SPEAKERS, refit_candidates
+from samevoice.training.development import Development, Represented, Trials, represented
+from samevoice.training.matching import Match, Speech, match
+from samevoice.training.pieces import SHORTEST_S, Piece
+from samevoice.training.recipe import Recipe
+from samevoice.training.speakers import require_speakers
+from samevoice.training.takes import Take, limited
+from samevoice.training.validate import CalibrationSettings, HeldOut, validate
+
+#: The most audio that is used, in all and on average of each speaker.
+MAX_HOURS, SPEAKER_HOURS = 12.0, 5 / 60
+#: Speakers on whom the degradations are tried out.
+N_TRIAL_VOICES = 10
+#: Pieces of each speaker for each side, and the most from one take.
+SPEAKER_PIECES, TAKE_PIECES = 10, 5
+#: In each fold, the most trials of one speaker's references against their own probes, and against another's.
+#: More would tell little about speakers, and would only loosen the bounds on the LR.
+SPEAKER_TARGETS, PAIR_NONTARGETS = 24, 12
+#: Seconds of each take by which its speaker is looked for in the case.
+SEARCHED_S = 20
+#: The conditions are matched already, so this ridge holds the calibration's quality terms at zero.
+SETTINGS = CalibrationSettings(ridge=1e6)
+RESAMPLES = 200
+SIDES = ("reference", "probe")
+REFERENCE, PROBE = range(2)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A population speaker who seems to be the speaker of the `reference` or the `probe`, and the LLR for that."""
+
+    speaker: str
+    side: str
+    llr: float
+
+
+@dataclass(frozen=True)
+class Matched:
+    """The System as refitted for one case, and what that rests on."""
+
+    system: System
+    scoring: str
+    takes: list[Take]
+    left_out: list[LeftOut]
+    #: For the reference and for the probe: the degradation, and the measures of the pieces that it made.
+    matches: list[Match]
+    measures: list[Floats]
+    #: 95% intervals over resamples of the speakers: of the case's bounded LLR, and of the validation's metrics.
+    interval: Interval
+    intervals: dict[str, Interval]
+
+
+def fit_to_case(
+    start: System,
+    case: Voiceprints,
+    recordings: Sequence[Speech],
+    takes: Sequence[Take],
+    noises: Mapping[str, Floats],
+    seed: int,
+) -> Matched:
+    """`case` and `recordings` hold the reference and then the probe. `noises` are tried before any others."""
+    require_speakers(takes, ENOUGH_SPEAKERS)
+    rng = np.random.default_rng(seed)
+    takes = limited(takes, min(MAX_HOURS, SPEAKER_HOURS * len({take.speaker for take in takes})), rng)
+    voices = _trial_voices(takes, rng)
+    matches = [match(recording, voices, noises, rng) for recording in recordings]
+
+    counts = Counter(take.speaker for take in takes)
+    jobs = [(take, min(-(-SPEAKER_PIECES // counts[take.speaker]), TAKE_PIECES), at) for at, take in enumerate(takes)]
+    results = map_blocks(_represent, jobs, start, matches, seed, description="Degrading the population")
+    usable = [(take, *result) for take, result in zip(takes, results, strict=True) if result]
+    require_speakers([take for take, _, _ in usable], ENOUGH_SPEAKERS)
+    left_out = _in_the_case(start, case, [take.speaker for take, _, _ in usable], [whole for _, whole, _ in usable])
+    gone = sorted({each.speaker for each in left_out})
+    takes = [take for take, _, _ in usable if take.speaker not in gone]
+    drawn = [pieces for take, _, pieces in usable if take.speaker not in gone]
+    if (remaining := len({take.speaker for take in takes})) < ENOUGH_SPEAKERS:
+        raise InputError(
+            f"has {remaining} speakers besides {', '.join(gone)}, who may be in the case, "
+            f"and at least {ENOUGH_SPEAKERS} are needed; add speakers"
+        )
+
+    data = Development.of(takes, drawn, [each.condition for each in matches])
+    candidates = refit_candidates(start, from_plain(Recipe, start.provenance.recipe))
+    with _quiet_calibration():
+        result = validate(candidates, data, SETTINGS, seed, draw=draw_case_trials)
+        parts = result.verifier, result.calibrator, result.scope, result.validation
+        system = System(*parts, replace(start.provenance, development_speakers=data.speaker_names))
+        draws = draw_speakers(len(data.speaker_names), rng, resamples=RESAMPLES)
+        interval = _interval(system, system.enrol(case), result.trials, result.llrs, draws)
+    bounded = np.clip(result.llrs, *result.calibrator.bounds)
+    intervals = resample_metrics(bounded, result.trials.targets, *result.trials.speakers.T, draws).intervals()
+    measures = [data.prints.measures[data.labels.scenes == side] for side in (REFERENCE, PROBE)]
+    return Matched(system, result.choice, takes, left_out, matches, measures, interval, intervals)
+
+
+def draw_case_trials(
+    data: Development, _count: int, rng: np.random.Generator, *, cross_session: bool, same_sex: bool
+) -> Trials:
+    """Pieces like the reference against pieces like the probe, as `draw_trials` would allow. A scene is a side."""
+    labels = data.labels
+    references, probes = (np.flatnonzero(labels.scenes == side) for side in (REFERENCE, PROBE))
+    sources = labels.sessions if cross_session else labels.takes
+    allowed = sources[references, None] != sources[probes]
+    if same_sex:
+        allowed &= labels.sexes[references, None] == labels.sexes[probes]
+    model, column = np.divmod(rng.permutation(np.flatnonzero(allowed)), len(probes))
+    first, second = labels.speakers[references[model]], labels.speakers[probes[column]]
+    turns = _turns(first * len(data.speaker_names) + second)
+    kept = turns < np.where(first == second, SPEAKER_TARGETS, PAIR_NONTARGETS)
+    return Trials(references, np.arange(len(references)), model[kept], probes[column[kept]], (first == second)[kept])
+
+
+def _turns(keys: Ints) -> Ints:
+    """For each key, how many times it has occurred before."""
+    order, turns = np.argsort(keys, kind="stable"), np.empty(len(keys), int)
+    turns[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
+    return turns
+
+
+def _speech_of(take: Take) -> Speech | None:
+    samples = take.read()
+    voice = Speech.of(samples) if len(samples) >= SHORTEST_S * RATE and samples.any() else None
+    return voice if voice and voice.speech_s >= SHORTEST_S else None
+
+
+def _trial_voices(takes: Sequence[Take], rng: np.random.Generator) -> list[Speech]:
+    one_each = list({take.speaker: take for take in takes}.values())
+    chosen = [one_each[at] for at in rng.permutation(len(one_each))[:N_TRIAL_VOICES].tolist()]
+    if not (voices := [voice for voice in map_blocks(_speech_of, chosen) if voice]):
+        raise InputError("holds too little speech; give a corpus of people talking")
+    return voices
+
+
+def _represent(
+    job: tuple[Take, int, int], system: System, matches: Sequence[Match], seed: int
+) -> tuple[Voiceprints, Represented] | None:
+    """The voiceprint of a take as it is, and those of its degraded pieces."""
+    take, count, number = job
+    if (voice := _speech_of(take)) is None:
+        return None
+    verifier, rng = system.verifier, np.random.default_rng([seed, number])
+
+    def pieces(how: Match, side: int, count: int) -> Iterator[Piece]:
+        for _ in range(count):
+            analysis = analyse(how.piece(voice, rng), verifier.front_end)
+            if analysis.speech_s >= SHORTEST_S / 2:
+                yield Piece(analysis, how.condition, side, 1.0)
+
+    whole = represented(pieces(Match(SEARCHED_S, (0, RATE / 2)), -1, 1), verifier.represent).prints
+    sides = (piece for side, how in enumerate(matches) for piece in pieces(how, side, count))
+    drawn = represented(sides, verifier.represent)
+    return (whole, drawn) if len(whole) and len(drawn.prints) else None
+
+
+def _in_the_case(system: System, case: Voiceprints, owners: list[str], prints: list[Voiceprints]) -> list[LeftOut]:
+    """Those whom the System would call the same as a side.
+
+    A lower threshold would also remove the strangers who sound most alike, and so overstate the LR.
+    """
+    names, numbers = np.unique(owners, return_inverse=True)
+    speakers, sides = np.divmod(np.arange(2 * len(names)), 2)
+    llrs = system.evidence(system.enrol(Voiceprints.joined(prints), numbers), system.enrol(case), speakers, sides)[1]
+    bounded = np.clip(llrs, *system.calibrator.bounds)
+    return [
+        LeftOut(str(names[speakers[at]]), SIDES[sides[at]], float(bounded[at]))
+        for at in np.flatnonzero(llrs >= DEFAULT_THRESHOLD)
+    ]
+
+
+def _interval(system: System, sides: Speakers, trials: HeldOut, llrs: Floats, draws: Floats) -> Interval:
+    """The case's LLR with the calibration and its bounds fitted anew to each resample. The cohort stays as it is."""
+    pair = np.array([REFERENCE]), np.array([PROBE])
+    scores, (first, second) = system.verifier.score(sides.models, sides.models, *pair), trials.speakers.T
+
+    def refitted(counts: Floats) -> float:
+        weights = (counts[first] * np.where(trials.targets, 1, counts[second])).astype(int)
+        rows = np.repeat(np.arange(len(weights)), weights)
+        targets = trials.targets[rows]
+        if targets.all() or not targets.any():
+            return math.nan
+        llr = calibration.Calibration.fit(trials.scores[rows], targets).apply(scores)
+        return float(np.clip(shrunk(llr, sides.doubt.max()), *elub(llrs[rows], targets))[0])
+
+    values = list(map_blocks(refitted, list(draws.T), description="Resampling speakers"))
+    low, high = np.nanquantile(values, [0.025, 0.975]).tolist()
+    llr = float(system.llrs(sides, sides, *pair)[0])
+    return min(low, llr), max(high, llr)
+
+
+_quiet: ContextVar[bool] = ContextVar("quiet_calibration", default=False)
+logging.getLogger(calibration.__name__).addFilter(lambda _: not _quiet.get())
+
+
+@contextmanager
+def _quiet_calibration() -> Iterator[None]:
+    """Each of hundreds of fits could warn that its trials are separated. The case's cautions say so once."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)

@@ -1,0 +1,136 @@
+"""A forensic comparison: calibrated on a reference population, with a report."""
+
+import hashlib
+import logging
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from samevoice.arrays import Floats
+from samevoice.audio.decode import Audio, name_of
+from samevoice.errors import InputError, about
+from samevoice.formats.audio_files import find_audio
+from samevoice.formats.corpus import read_corpus
+from samevoice.formats.output import PathLike, check_output
+from samevoice.parallel import map_blocks
+from samevoice.reports.case import Exhibit, Record, write_case_report
+from samevoice.system.loading import bundled_names, load, system_path
+from samevoice.system.speech import Clip, as_clip
+from samevoice.system.system import System
+from samevoice.training.assemble import ENOUGH_SPEAKERS
+from samevoice.training.case import Case, assess_case
+from samevoice.training.matching import Speech
+from samevoice.training.noise_bank import read_noise
+from samevoice.training.population import fit_to_case
+from samevoice.training.speakers import require_speakers
+from samevoice.training.takes import Take, make_takes
+
+#: Each given noise is tried against each recording, so there may be this many, of which this much is read.
+MAX_NOISES, NOISE_S = 50, 120.0
+
+log = logging.getLogger(__name__)
+
+
+def examine(
+    reference: Audio | Clip,
+    probe: Audio | Clip,
+    *,
+    population: PathLike | None = None,
+    noise: PathLike | None = None,
+    report: PathLike | None = None,
+    system: System | PathLike | None = None,
+    weights: PathLike | None = None,
+    p_target: float | None = None,
+    fmr: float | None = None,
+    seed: int = 0,
+) -> Case:
+    """`compare`, with the evidence for its validity, and as a page at `report` if that is given.
+
+    The cohort and the calibration come from the corpus `population`, degraded to the two recordings' conditions.
+    `noise` is a file or a folder of noise like theirs. Without a population, the System's own validation is used.
+    """
+    if noise is not None and population is None:
+        raise InputError("--noise degrades a reference population; give one with --population, or leave it out")
+    start, clips = load(system, weights=weights), [as_clip(reference), as_clip(probe)]
+    recordings = [] if population is None else read_corpus(population)
+    noise_files = [] if noise is None else list(find_audio([noise]).values())
+    system_file = None if isinstance(system, System) else system_path(system)
+    if report is not None:
+        named = [*map(_file_of, clips), population, system_file, weights]
+        check_output(report, [*named, *noise_files, *(recording.path for recording in recordings)])
+    prints, matched = start.voiceprints(clips), None
+    sides = start.enrol(prints)
+    start.judge(sides, sides, 0, 1, p_target=p_target, fmr=fmr)  # refuses a bad option before the long work
+    heard = [Speech.of(clip.read()) for clip in clips]
+    if population is not None:
+        noises = _noises(noise, noise_files)
+        with about(population):
+            require_speakers(recordings, ENOUGH_SPEAKERS)
+            matched = fit_to_case(start, prints, heard, make_takes(recordings), noises, seed)
+        for each in matched.left_out:
+            log.warning("left %s out of the population, as they seem to be the %s's speaker", each.speaker, each.side)
+    case = assess_case(start, prints, matched, p_target=p_target, fmr=fmr)
+    for caution in case.cautions:
+        log.warning("%s", caution)
+    if report is not None:
+        options = {"system": _system_name(system_file), "weights": weights, "population": population, "noise": noise}
+        command = _command(clips, options | {"seed": seed if matched else None, "report": report})
+        digest = matched and _population_sha256(matched.takes)
+        record = Record(command, None if population is None else os.fspath(population), digest, seed)
+        write_case_report(report, case, list(map(_exhibit, clips, heard, prints.measures)), start, record)
+    return case
+
+
+def _noises(source: PathLike | None, files: Sequence[Path]) -> dict[str, Floats]:
+    if len(files) > MAX_NOISES:
+        raise InputError(
+            f"{source}: holds {len(files):,} noises; give at most {MAX_NOISES}, those most like the case's"
+        )
+    return {str(file): read_noise(file, max_s=NOISE_S).samples for file in files}
+
+
+def _file_of(clip: Clip) -> PathLike | None:
+    return clip.audio if isinstance(clip.audio, str | os.PathLike) else None
+
+
+def _exhibit(clip: Clip, speech: Speech, measures: Floats) -> Exhibit:
+    file = _file_of(clip)
+    digest = _sha256(file) if file else hashlib.sha256(speech.samples.astype("<f4").tobytes()).hexdigest()
+    part = "all of it"
+    if clip.start_s or clip.end_s is not None:
+        part = f"from {clip.start_s or 0:g} s to " + ("the end" if clip.end_s is None else f"{clip.end_s:g} s")
+    part += f", channel {clip.channel}" if clip.channel else ""
+    return Exhibit(name_of(clip.audio, "samples in memory"), digest, part, clip.start_s or 0.0, speech, measures)
+
+
+def _sha256(path: PathLike) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _population_sha256(takes: Sequence[Take]) -> str:
+    """A digest of the files that were used and of their speakers. It does not depend on where they lie."""
+    used = sorted({(take.speaker, part.path) for take in takes for part in take.parts})
+    digests = map_blocks(_sha256, [path for _, path in used])
+    lines = sorted(f"{digest} {speaker}\n" for digest, (speaker, _) in zip(digests, used, strict=True))
+    return hashlib.sha256("".join(lines).encode(errors="surrogateescape")).hexdigest()
+
+
+def _system_name(file: Path | None) -> PathLike | None:
+    bundled = {system_path(name): name for name in bundled_names()}
+    return file and bundled.get(file, file)
+
+
+def _command(clips: Sequence[Clip], options: dict[str, PathLike | float | None]) -> str | None:
+    """The shell command for this case. It names the System even if that was the default, which may change."""
+    files = [os.fspath(file) for clip in clips if (file := _file_of(clip))]
+    if len(files) < len(clips) or options["system"] is None:
+        return None
+    for side, clip in zip("ab", clips, strict=True):
+        spans = {"channel": clip.channel, "start": clip.start_s, "end": clip.end_s}
+        options = {f"{name}-{side}": value for name, value in spans.items()} | options
+    words = ["samevoice", "compare", *(f"./{file}" if file.startswith("-") else file for file in files)]
+    return shlex.join(
+        [*words, *(word for key, value in options.items() if value is not None for word in (f"--{key}", str(value)))]
+    )
