@@ -23,12 +23,14 @@ def likelihoods(
     _workers: Workers = None,
 ) -> None:
     """Tran and Wagner (2001): sixteen likelihood scores on GMM and VQ speaker models."""
+    from samevoice.studies.likelihoods.tables import tables
     from samevoice.workflows.study_likelihoods import study_likelihoods
 
     sizes = {"enrol_s": enrol_s, "probe_s": probe_s}
     study = study_likelihoods(corpus, output, dev=dev, noise=noise, cohort_size=cohort_size, seed=seed, **sizes)
-    for title, (header, rows) in study.summary().items():
-        say(title)
-        print_table(header, rows)
+    shown = tables(study)
+    say("Equal error rates:")
+    for header, rows in (shown[name] for name in ("table_1", "claims", "gains")):
+        print_table(header, [[name, *(getattr(cell, "value", cell) for cell in cells)] for name, cells in rows])
         say("")
     say(f"Wrote {output / 'report.html'} and the tables beside it.")

@@ -1,18 +1,22 @@
 """Which models a claimed speaker's likelihood is set against."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from samevoice.arrays import Floats, Ints
+from samevoice.arrays import Bools, Floats, Ints
 from samevoice.errors import InputError
-from samevoice.mixtures.scores import ScoreRule
+from samevoice.mixtures.scores import ScoreRule, unnormalised_score
+from samevoice.mixtures.speaker_models import SpeakerModels, exactly
 
 
 @dataclass(frozen=True)
 class Rivals:
-    """For each claimed speaker, a row of places among some scored models, of which the background model is the last."""
+    """A row of places among some scored models, of which the background model is the last, for each claim."""
 
     others: Ints
     cohorts: Ints
@@ -48,12 +52,27 @@ def same_group_speakers(groups: ArrayLike, size: int, rng: np.random.Generator) 
     return closest_speakers(np.where(allowed, rng.random(allowed.shape), np.inf), size)
 
 
-def trial_likelihoods(rule: ScoreRule, likelihoods: Floats, probes: Ints, columns: Ints) -> Floats:
-    """What `rule` reads of `likelihoods` (n_probes, n_models, n_frames) for trials of `probes` (n,).
+def moved_last(speakers: Ints, unwanted: Bools) -> Ints:
+    """Each row of `speakers` in its order, but for the `unwanted`, which go to the end."""
+    return np.take_along_axis(speakers, np.argsort(unwanted, axis=1, kind="stable"), axis=1)
 
-    With `columns` (n,) of claimed models it is the rule's first argument, and with (n, n_others) its second.
-    """
-    rows = probes if columns.ndim == 1 else probes[:, None]
-    if rule.form.per_frame:
-        return np.moveaxis(likelihoods[rows, columns], -1, 1)
-    return likelihoods.mean(axis=-1, dtype=np.float64)[rows, columns]
+
+@dataclass(frozen=True)
+class Likelihoods:
+    """Of some probes under some models, the background model last."""
+
+    #: (n_probes, n_models, n_frames)
+    per_frame: Floats
+
+    @classmethod
+    def of(cls, models: SpeakerModels, probes: Sequence[Floats], n_frames: int) -> Self:
+        return cls(np.stack([models.frame_log_likelihoods(exactly(frames, n_frames)) for frames in probes]))
+
+    def of_trials(self, rule: ScoreRule, probe: Ints, claimed: Ints, rivals: Rivals) -> tuple[Floats, Floats]:
+        """The two arguments of `rule`. Each trial has a `probe`, a `claimed` model and a row of `rivals`."""
+        values = self.per_frame if rule.form.per_frame else self._means
+        return values[probe, claimed], np.moveaxis(values[probe[:, None], rivals.of(rule)], 1, -1)
+
+    @cached_property
+    def _means(self) -> Floats:
+        return unnormalised_score(self.per_frame)

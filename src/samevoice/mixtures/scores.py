@@ -76,6 +76,11 @@ class ScoreRule:
     def noise_clustering(self) -> bool:
         return self.name.endswith("nc")
 
+    @property
+    def exponent(self) -> float:
+        """The alpha in force: 1 for a score with no transform."""
+        return (self.alpha or PAPER_ALPHAS[self.form.transform]) if self.form.transform else 1.0
+
     def __call__(self, claimed: ArrayLike, others: ArrayLike) -> Floats:
         """Scores (...) from the log likelihoods of the `claimed` model (...) and of the `others` (..., n_others).
 

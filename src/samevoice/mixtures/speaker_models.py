@@ -19,7 +19,7 @@ DEVIATIONS = {"gmm": 4.0, "vq": 1.0}
 AMPLE_FRAMES_PER_COMPONENT = 20
 MAX_SIZE = 4096
 _BLOCK_FRAMES = 1024
-_BACKGROUND_FRAMES_PER_COMPONENT = 1000
+_BACKGROUND_FRAMES_PER_COMPONENT = 500
 _SPEAKER_ITERATIONS = 5
 
 
@@ -132,9 +132,14 @@ class Background:
         return SpeakerModels(stack.coefficients * expand(self.scales[None]), stack.codebooks)
 
 
+def exactly(frames: Floats, count: int) -> Floats:
+    """`count` of `frames`, evenly spread, with repeats if there are fewer."""
+    return frames[np.arange(count) * len(frames) // count]
+
+
 def thinned(frames: Floats, most: int) -> Floats:
     """At most `most` of `frames`, evenly spread."""
-    return frames if len(frames) <= most else frames[np.arange(most) * len(frames) // most]
+    return frames if len(frames) <= most else exactly(frames, most)
 
 
 def _trained(frames: Floats, settings: ModelSettings, size: int, n_iterations: int) -> Gmm:

@@ -86,7 +86,8 @@ class LikelihoodVerifier:
     front_end: FrontEnd
     settings: LikelihoodSettings
     background: Background
-    pool: Pool
+    #: S1 needs none.
+    pool: Pool | None
 
     def represent(self, recordings: Iterable[Floats]) -> list[Floats]:
         return self.settings.represent(recordings)
@@ -96,11 +97,16 @@ class LikelihoodVerifier:
         speakers = [thinned(np.concatenate([prints.rows(row) for row in rows]), MODEL_FRAMES) for rows in groups]
         models = self.background.speaker_models(speakers, shrink=True)
         frames = [thinned(each, self.settings.scored_frames) for each in speakers]
-        under_pool, of_pool = self.strangers.log_likelihoods(frames), models.log_likelihoods(list(self.pool.frames)).T
+        n_frames, under_pool = np.array(list(map(len, speakers))), self.strangers.log_likelihoods(frames)
+        if self.pool is None:
+            return LikelihoodModels(
+                models, frames, n_frames, under_pool, np.zeros(len(frames)), np.zeros((len(frames), 0), int)
+            )
+        of_pool = models.log_likelihoods(list(self.pool.frames)).T
         distances = speaker_distances(under_pool[:, :-1], of_pool, self.pool.own)
         closest = closest_speakers(distances, len(self.pool.own))
         breadth = np.take_along_axis(of_pool - self.pool.own, closest[:, 1:], axis=1).mean(axis=1)
-        return LikelihoodModels(models, frames, np.array(list(map(len, speakers))), under_pool, breadth, closest)
+        return LikelihoodModels(models, frames, n_frames, under_pool, breadth, closest)
 
     def screen(self, models: LikelihoodModels, probe: LikelihoodModels) -> Floats:
         return models.models.log_likelihoods([thinned(probe.frames[0], SCREENING_FRAMES)])[0] - models.breadth
@@ -108,11 +114,13 @@ class LikelihoodVerifier:
     def score(self, models: LikelihoodModels, probes: LikelihoodModels, reference: Ints, probe: Ints) -> Floats:
         """Each side is scored under the other's model, and the last column is the mean of the two directions.
 
-        A model from little speech fits everyone badly. So that the calibration can allow for that, the first column
-        weighs each direction by its model's frames, and the second is the models' breadth.
+        A model from little speech fits everyone badly. So that the calibration can allow for that, a pool adds two
+        columns before it: the directions weighted by their models' frames, and the models' breadth.
         """
         forward = self._direction(models, probes, reference, probe)
         backward = self._direction(probes, models, probe, reference)
+        if self.pool is None:
+            return (forward + backward)[:, None] / 2
         first, second = models.n_frames[reference], probes.n_frames[probe]
         breadths = models.breadth[reference], probes.breadth[probe]
         weighted = (first * (forward - breadths[0]) + second * (backward - breadths[1])) / (first + second)
@@ -126,17 +134,18 @@ class LikelihoodVerifier:
         against = {"background": "the background model", "all": "the best", "cohort": cohort}[
             settings.rule.form.against
         ]
-        pool = "" if settings.rule.form.against == "background" else f" of {len(self.pool.own)} speakers"
+        n_voiceprints = len(self.pool.own) if self.pool else 0
+        pool = f" of {n_voiceprints} speakers" if n_voiceprints else ""
         return {
             "model": f"{kind}, {origin}, on {self.front_end.dim} values a frame",
             "scoring": f"{settings.score} against {against}{pool}, in both directions",
-            "n_voiceprints": len(self.pool.own),
+            "n_voiceprints": n_voiceprints,
         }
 
     @cached_property
     def strangers(self) -> SpeakerModels:
         """The pool's models, and then the background model."""
-        return self.pool.models + self.background.model
+        return self.pool.models + self.background.model if self.pool else self.background.model
 
     def rivals(self, others: Ints) -> Rivals:
         """From the speakers of the pool that may count, closest first."""

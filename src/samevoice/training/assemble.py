@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,14 @@ from samevoice.extractors.extractor import Extractor
 from samevoice.features.front_end import FrontEnd
 from samevoice.formats.records import to_plain
 from samevoice.metrics.summary import Metrics, evaluate
+from samevoice.mixtures.speaker_models import Background, ModelSettings
 from samevoice.parallel import map_blocks
 from samevoice.system.embedding_verifier import CohortSettings, EmbeddingVerifier
+from samevoice.system.likelihood_verifier import LikelihoodSettings, LikelihoodVerifier
 from samevoice.system.system import Provenance, System
 from samevoice.training.development import Development, Represented, represented
 from samevoice.training.embedder import Workspace, train_embedder
+from samevoice.training.likelihood import fit_likelihood_verifier
 from samevoice.training.noises import Noises
 from samevoice.training.pieces import Degradation, draw_pieces
 from samevoice.training.recipe import Recipe
@@ -27,7 +31,7 @@ from samevoice.training.validate import Validated, validate
 #: With fewer development speakers than this, the figures and the LLRs are rough.
 ENOUGH_SPEAKERS = 15
 
-Candidates = Mapping[str, Callable[[Development], EmbeddingVerifier]]
+Candidates = Mapping[str, Callable[[Development], EmbeddingVerifier | LikelihoodVerifier]]
 Represent = Callable[[Iterable[Floats]], Sequence[Floats]]
 
 log = logging.getLogger(__name__)
@@ -53,6 +57,8 @@ def train_system(
     extractor: Extractor | None = None,
 ) -> Trained:
     """Train on `training`, keeping `extractor` if it is given, and calibrate on `development`."""
+    if recipe.likelihood:
+        return _train_on_frames(recipe, recipe.likelihood, training, development, noises, seed)
     backends: dict[str, Callable[[Development], Backend]] = {}
     if training:
         extractor, backend = train_embedder(recipe, training, noises, work, seed, extractor)
@@ -61,7 +67,38 @@ def train_system(
     if not recipe.ivector:
         backends["cosine"] = lambda data: replace(Backend.cosine(data.prints.values), fingerprint=extractor.fingerprint)
     data = develop(development, recipe.development, noises, recipe.front_end, extractor.represent, seed)
-    result = validate(embedding_candidates(extractor, backends, recipe.cohort), data, recipe.calibration, seed)
+    return _trained(recipe, embedding_candidates(extractor, backends, recipe.cohort), training, development, data, seed)
+
+
+def _train_on_frames(
+    recipe: Recipe,
+    settings: LikelihoodSettings,
+    training: Sequence[Take],
+    development: Sequence[Take],
+    noises: Noises,
+    seed: int,
+) -> Trained:
+    """A small group has no speakers to spare, so all of them serve for everything, and each is held out in turn."""
+    background, everyone = None, [*training, *development]
+    if len(_speakers(everyone)) <= settings.pool_size:
+        training = development = everyone
+    else:
+        pieces = develop(training, recipe.training, noises, recipe.front_end, settings.represent, seed)
+        background = Background.fit(pieces.prints.values, settings)
+    data = develop(development, recipe.development, noises, recipe.front_end, settings.represent, seed)
+    candidates = {settings.score: partial(fit_likelihood_verifier, recipe.front_end, settings, background)}
+    return _trained(recipe, candidates, training, development, data, seed)
+
+
+def _trained(
+    recipe: Recipe,
+    candidates: Candidates,
+    training: Sequence[Take],
+    development: Sequence[Take],
+    data: Development,
+    seed: int,
+) -> Trained:
+    result = validate(candidates, data, recipe.calibration, seed)
     provenance = Provenance(
         recipe.name,
         to_plain(recipe, {}),
@@ -93,6 +130,12 @@ def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noi
 
 def refit_candidates(start: System, recipe: Recipe) -> Candidates:
     """The ways of fitting the Verifier of `start` to new development data."""
+    if isinstance(old := start.verifier, LikelihoodVerifier):
+        # The recipe says how to score, and whether epsilon is to be fitted anew. The models stay of the same kind.
+        kept = asdict(old.settings)
+        kept = {field.name: kept[field.name] for field in fields(ModelSettings)} | {"frame_step": kept["frame_step"]}
+        settings = replace(recipe.likelihood or old.settings, **kept)
+        return {settings.score: partial(fit_likelihood_verifier, old.front_end, settings, old.background)}
     backend = start.verifier.backend
     backends = {"its Backend": lambda _: backend, "adapted Backend": lambda data: backend.adapt(data.prints.values)}
     return embedding_candidates(start.extractor, backends, recipe.cohort)
@@ -125,7 +168,7 @@ def develop(
     return Development.of(takes, drawn, how.conditions)
 
 
-def assembled(result: Validated[EmbeddingVerifier], provenance: Provenance) -> System:
+def assembled(result: Validated[Any], provenance: Provenance) -> System:
     if result.validation.n_speakers < ENOUGH_SPEAKERS:
         log.warning("calibrated on only %d speakers, so its figures and LRs are rough", result.validation.n_speakers)
     if not result.validation.cross_session:

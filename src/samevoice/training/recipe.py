@@ -13,6 +13,7 @@ from samevoice.features.front_end import FrontEnd
 from samevoice.formats.output import PathLike
 from samevoice.formats.records import from_plain
 from samevoice.system.embedding_verifier import CohortSettings
+from samevoice.system.likelihood_verifier import LikelihoodSettings
 from samevoice.training.ivector import IvectorSettings
 from samevoice.training.neural.settings import NetworkSettings
 from samevoice.training.pieces import Degradation
@@ -21,7 +22,7 @@ from samevoice.training.validate import CalibrationSettings
 DEFAULT = "ivector"
 _FOLDER = Path(__file__).parent / "recipes"
 #: The sections that each name a kind of model. A recipe has one of them.
-_MODELS = ("ivector", "network", "pretrained")
+_MODELS = ("ivector", "network", "pretrained", "likelihood")
 _MAX_BYTES = 1 << 20
 
 
@@ -50,6 +51,7 @@ class Recipe:
     ivector: IvectorSettings | None = None
     network: NetworkSettings | None = None
     pretrained: PretrainedSettings | None = None
+    likelihood: LikelihoodSettings | None = None
     backend: BackendSettings = BackendSettings()
     cohort: CohortSettings = CohortSettings()
     calibration: CalibrationSettings = CalibrationSettings()
@@ -89,7 +91,7 @@ def _settings(name: str) -> dict[str, Any]:
         changes = tomllib.loads(path.read_text("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"is not TOML in UTF-8 ({error}); correct it") from error
-    base = changes.pop("base", None if built_in else DEFAULT)
+    base = changes.pop("base", None if built_in else "gmm" if "likelihood" in changes else DEFAULT)
     if base is not None and str(base).lower() not in recipe_names():
         raise InputError(f"base is {base!r:.40}; choose from {', '.join(recipe_names())}")
     settings = _settings(base) if base else {}

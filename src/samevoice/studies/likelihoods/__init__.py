@@ -1,0 +1,1 @@
+"""The experiments of Tran and Wagner (2001), on any corpus."""

@@ -1,0 +1,168 @@
+"""The study's outcomes as files of rows, and as the tables and curves of its report."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from samevoice.mixtures.scores import FORMS, SCORE_NAMES
+from samevoice.reports.figures import Figure, figure
+from samevoice.reports.likelihoods import Table
+from samevoice.reports.plots import Systems
+from samevoice.studies.likelihoods.experiment import Protocol
+from samevoice.studies.likelihoods.study import (
+    ADAPTED,
+    BASELINE,
+    DISJOINT,
+    GROUP,
+    KINDS,
+    NOISY,
+    NOISY_REFITTED,
+    NON_SPEECH,
+    PAPER,
+    READINGS,
+    RECIPE,
+    SIZES,
+    WHOLE_POOL,
+    LikelihoodStudy,
+    Outcome,
+)
+
+#: The title of a kind of model, and a protocol.
+Column = tuple[str, Protocol]
+
+TRAINED = [f"{kind.upper()} {size}" for kind in KINDS for size in SIZES]
+#: Each file, with the protocols of the paper's kinds of model that it holds. `adapted.csv` has the other kinds.
+FILES = {
+    "results.csv": [PAPER],
+    "same-group.csv": [GROUP],
+    "disjoint.csv": [DISJOINT, WHOLE_POOL],
+    "readings.csv": list(READINGS),
+    "noise.csv": [NOISY, NOISY_REFITTED, NON_SPEECH],
+    "adapted.csv": [],
+}
+#: The protocol of each baseline, with the protocol and the score that did best on LibriSpeech dev-clean.
+CHOSEN = {"closed group": (PAPER, PAPER, "S2"), "strangers": (DISJOINT, WHOLE_POOL, "S3")}
+
+
+def file_rows(study: LikelihoodStudy) -> dict[str, list[dict[str, object]]]:
+    """The rows of each of `FILES` that has any."""
+    home = {protocol: name for name, protocols in FILES.items() for protocol in protocols}
+    files: dict[str, list[dict[str, object]]] = {}
+    for (title, protocol, _), outcome in study.outcomes.items():
+        files.setdefault(home[protocol] if title in TRAINED else "adapted.csv", []).append(outcome.as_row())
+    return files
+
+
+def tables(study: LikelihoodStudy) -> dict[str, Table]:
+    """By the names that the report's template uses. A table whose protocol was left out is missing."""
+    largest, cohorts = (BASELINE, "VQ 64"), {"closest": PAPER, "same group": GROUP}
+    readings = dict(
+        zip(("as read", "alpha = n or m", "alpha fitted", "paper's epsilon"), (PAPER, *READINGS), strict=True)
+    )
+    pools = {"closed group": PAPER, "disjoint": DISJOINT, "whole pool": WHOLE_POOL}
+    noises = {"clean": PAPER, "noisy": NOISY, "epsilon refitted": NOISY_REFITTED, "non-speech": NON_SPEECH}
+    wanted = {
+        "table_1": {title: (title, PAPER) for title in TRAINED},
+        "table_2": _crossed(TRAINED[: len(SIZES)], cohorts),
+        "disjoint": {title: (title, DISJOINT) for title in TRAINED},
+        "adapted": _crossed((ADAPTED, RECIPE), pools),
+        "readings": _crossed(largest, readings),
+        "noise": _crossed(largest, noises),
+    }
+    found = {name: _by_score(study, columns) for name, columns in wanted.items()}
+    needs = {"table_2": GROUP, "disjoint": DISJOINT}
+    kept = {name: table for name, table in found.items() if (BASELINE, needs.get(name, PAPER), "S3") in study.outcomes}
+    return kept | {"claims": _claims(study), "gains": _gains(study)}
+
+
+def curves(study: LikelihoodStudy) -> dict[str, Systems]:
+    """The trials of each DET plot, by its title."""
+    scores = ("S2", "S3", "S3nc", "S5", "S5nc", "S8Tnc")
+    plots = {
+        title: {score: (model, protocol, score) for score in scores}
+        for title, model, protocol in (
+            ("GMM 64, the paper's protocol", BASELINE, PAPER),
+            ("VQ 64, the paper's protocol", "VQ 64", PAPER),
+            ("GMM 64, disjoint pool", BASELINE, DISJOINT),
+            ("GMM 64, noisy probes", BASELINE, NOISY),
+        )
+    }
+    plots |= {f"Our best configuration: {name}": _steps(name) for name in CHOSEN}
+    return {
+        title: {label: trials for label, key in keys.items() if (trials := study.outcomes[key].trials)}
+        for title, keys in plots.items()
+        if all(key in study.outcomes for key in keys.values())
+    }
+
+
+def _crossed(titles: Iterable[str], protocols: Mapping[str, Protocol]) -> dict[str, Column]:
+    return {f"{title}, {name}": (title, protocol) for title in titles for name, protocol in protocols.items()}
+
+
+def _by_score(study: LikelihoodStudy, columns: Mapping[str, Column]) -> Table:
+    def cell(outcome: Outcome | None) -> Figure:
+        if outcome is None:
+            return Figure("")
+        return _eer(outcome) if outcome.accepted is None else figure("fmr", outcome.accepted)
+
+    rows = [(score, [cell(study.outcomes.get((*each, score))) for each in columns.values()]) for score in SCORE_NAMES]
+    return Table(["Score", *columns], rows)
+
+
+def _eer(outcome: Outcome) -> Figure:
+    return figure("eer", outcome.metrics.eer, outcome.interval)
+
+
+def _change(before: Outcome, after: Outcome) -> tuple[Figure, str]:
+    """The change in EER, with its interval over the same resamples, and whether that shows a fall."""
+    change = after.metrics.eer - before.metrics.eer
+    interval = (after.resampled - before.resampled).intervals().get("eer")
+    verdict = "did not hold" if change >= 0 else "held" if interval and interval[1] < 0 else "held, but may be chance"
+    return figure("eer", change, interval, signed=True), verdict
+
+
+def _claims(study: LikelihoodStudy) -> Table:
+    outcomes = study.outcomes
+    rows: list[tuple[str, Sequence[Figure | str]]] = []
+    for claim, printed, before, after in (
+        ("GMM 64: S5nc beats S3 (YOHO)", "2.4% to 1.9%", (BASELINE, PAPER, "S3"), (BASELINE, PAPER, "S5nc")),
+        ("GMM 64: S7Tnc beats S3 (YOHO)", "2.4% to 1.9%", (BASELINE, PAPER, "S3"), (BASELINE, PAPER, "S7Tnc")),
+        ("GMM 32: S8Tnc beats S3 (ANDOSL)", "1.8% to 1.3%", ("GMM 32", PAPER, "S3"), ("GMM 32", PAPER, "S8Tnc")),
+        ("GMM 32, S3: closest beat same-group", "2.1% to 1.8%", ("GMM 32", GROUP, "S3"), ("GMM 32", PAPER, "S3")),
+    ):
+        if before in outcomes:
+            ours = " to ".join(_eer(outcomes[key]).value for key in (before, after))
+            rows.append((claim, [printed, ours, *_change(outcomes[before], outcomes[after])]))
+    holds = [
+        outcomes[title, PAPER, f"{score}nc"].metrics.eer <= outcomes[title, PAPER, score].metrics.eer + 1e-9
+        for title in TRAINED
+        for score, form in FORMS.items()
+        if form.against == "cohort"
+    ]
+    counts = [f"{len(holds)} of {len(holds)}", f"{sum(holds)} of {len(holds)}"]
+    rows.append(
+        ("Each nc form, S3 to S8, is at least as good", [*counts, "", "held" if all(holds) else "did not hold"])
+    )
+    return Table(["Claim", "Paper", "Here", "Change in EER", "Verdict"], rows)
+
+
+def _steps(name: str) -> dict[str, tuple[str, Protocol, str]]:
+    plain, chosen, score = CHOSEN[name]
+    words = score + " over the whole pool" * (chosen == WHOLE_POOL)
+    return {
+        "S3, GMM 64": (BASELINE, plain, "S3"),
+        f"the score alone ({words})": (BASELINE, chosen, score),
+        "MAP alone": (ADAPTED, plain, "S3"),
+        "the score and MAP": (ADAPTED, chosen, score),
+        "both, with the front end and size of the recipe gmm": (RECIPE, chosen, score),
+    }
+
+
+def _gains(study: LikelihoodStudy) -> Table:
+    rows: list[tuple[str, Sequence[Figure | str]]] = []
+    for name in CHOSEN:
+        steps = {label: study.outcomes[key] for label, key in _steps(name).items() if key in study.outcomes}
+        for label, outcome in steps.items():
+            first = next(iter(steps.values()))
+            cut = f"{1 - outcome.metrics.eer / first.metrics.eer:z.0%}" if first.metrics.eer else ""
+            changes = ["", ""] if outcome is first else [_change(first, outcome)[0], cut]
+            rows.append((f"{name.capitalize()}: {label}", [_eer(outcome), *changes]))
+    return Table(["Configuration", "EER", "Change", "Cut"], rows)
