@@ -113,7 +113,7 @@ def match(recording: Speech, voices: Sequence[Speech], noises: Mapping[str, Floa
 
     pauses = _pause_noise(recording, rng)
     sources = [(name, _limited(samples, found.band_hz), 0) for name, samples in noises.items()]
-    sources += [] if pauses is None else [("its own pauses", pauses, 1)]
+    sources += [] if pauses is None else [("the recording's own pauses", pauses, 1)]
     sources += [(name, _limited(samples, found.band_hz), 2) for name, samples in _made_crowds(trials, rng)]
     candidates, ranks = [], []
     for name, samples, rank in sources:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -19,6 +19,7 @@ from samevoice.formats.records import from_plain
 from samevoice.metrics.bootstrap import Interval, draw_speakers, resample_metrics
 from samevoice.metrics.bounds import elub
 from samevoice.parallel import map_blocks
+from samevoice.system.calibrator import softened
 from samevoice.system.decision import DEFAULT_THRESHOLD
 from samevoice.system.scope import shrunk
 from samevoice.system.system import Speakers, System
@@ -82,8 +83,12 @@ def fit_to_case(
     takes: Sequence[Take],
     noises: Mapping[str, Floats],
     seed: int,
+    known: Collection[tuple[str, int]] = (),
 ) -> Matched:
-    """`case` and `recordings` hold the reference and then the probe. `noises` are tried before any others."""
+    """`case` and `recordings` hold the reference and then the probe. `noises` are tried before any others.
+
+    `known` has each speaker and side for which the population is known to hold that very recording.
+    """
     require_speakers(takes, ENOUGH_SPEAKERS)
     rng = np.random.default_rng(seed)
     takes = limited(takes, min(MAX_HOURS, SPEAKER_HOURS * len({take.speaker for take in takes})), rng)
@@ -95,7 +100,7 @@ def fit_to_case(
     results = map_blocks(_represent, jobs, start, matches, seed, description="Degrading the population")
     usable = [(take, *result) for take, result in zip(takes, results, strict=True) if result]
     require_speakers([take for take, _, _ in usable], ENOUGH_SPEAKERS)
-    left_out = _in_the_case(start, case, [take.speaker for take, _, _ in usable], [whole for _, whole, _ in usable])
+    left_out = _in_the_case(start, case, [(take.speaker, whole) for take, whole, _ in usable], known)
     gone = sorted({each.speaker for each in left_out})
     takes = [take for take, _, _ in usable if take.speaker not in gone]
     drawn = [pieces for take, _, pieces in usable if take.speaker not in gone]
@@ -178,18 +183,22 @@ def _represent(
     return (whole, drawn) if len(whole) and len(drawn.prints) else None
 
 
-def _in_the_case(system: System, case: Voiceprints, owners: list[str], prints: list[Voiceprints]) -> list[LeftOut]:
-    """Those whom the System would call the same as a side.
+def _in_the_case(
+    system: System, case: Voiceprints, takes: list[tuple[str, Voiceprints]], known: Collection[tuple[str, int]]
+) -> list[LeftOut]:
+    """Those who are `known`, and those whom the System would call the same as a side.
 
     A lower threshold would also remove the strangers who sound most alike, and so overstate the LR.
     """
+    owners, prints = zip(*takes, strict=True)
     names, numbers = np.unique(owners, return_inverse=True)
     speakers, sides = np.divmod(np.arange(2 * len(names)), 2)
     llrs = system.evidence(system.enrol(Voiceprints.joined(prints), numbers), system.enrol(case), speakers, sides)[1]
     bounded = np.clip(llrs, *system.calibrator.bounds)
     return [
         LeftOut(str(names[speakers[at]]), SIDES[sides[at]], float(bounded[at]))
-        for at in np.flatnonzero(llrs >= DEFAULT_THRESHOLD)
+        for at in range(len(llrs))
+        if llrs[at] >= DEFAULT_THRESHOLD or (names[speakers[at]], sides[at]) in known
     ]
 
 
@@ -204,7 +213,7 @@ def _interval(system: System, sides: Speakers, trials: HeldOut, llrs: Floats, dr
         targets = trials.targets[rows]
         if targets.all() or not targets.any():
             return math.nan
-        llr = calibration.Calibration.fit(trials.scores[rows], targets).apply(scores)
+        llr = softened(calibration.Calibration.fit(trials.scores[rows], targets).apply(scores), system.calibrator.tails)
         return float(np.clip(shrunk(llr, sides.doubt.max()), *elub(llrs[rows], targets))[0])
 
     values = list(map_blocks(refitted, list(draws.T), description="Resampling speakers"))

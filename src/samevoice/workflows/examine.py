@@ -1,5 +1,6 @@
 """A forensic comparison: calibrated on a reference population, with a report."""
 
+import filecmp
 import hashlib
 import logging
 import os
@@ -11,7 +12,7 @@ from samevoice.arrays import Floats
 from samevoice.audio.decode import Audio, name_of
 from samevoice.errors import InputError, about
 from samevoice.formats.audio_files import find_audio
-from samevoice.formats.corpus import read_corpus
+from samevoice.formats.corpus import Recording, read_corpus
 from samevoice.formats.output import PathLike, check_output
 from samevoice.parallel import map_blocks
 from samevoice.reports.case import Exhibit, Record, write_case_report
@@ -67,7 +68,9 @@ def examine(
         noises = _noises(noise, noise_files)
         with about(population):
             require_speakers(recordings, ENOUGH_SPEAKERS)
-            matched = fit_to_case(start, prints, heard, make_takes(recordings), noises, seed)
+            matched = fit_to_case(
+                start, prints, heard, make_takes(recordings), noises, seed, _holders(clips, recordings)
+            )
         for each in matched.left_out:
             log.warning("left %s out of the population, as they seem to be the %s's speaker", each.speaker, each.side)
     case = assess_case(start, prints, matched, p_target=p_target, fmr=fmr)
@@ -88,6 +91,16 @@ def _noises(source: PathLike | None, files: Sequence[Path]) -> dict[str, Floats]
             f"{source}: holds {len(files):,} noises; give at most {MAX_NOISES}, those most like the case's"
         )
     return {str(file): read_noise(file, max_s=NOISE_S).samples for file in files}
+
+
+def _holders(clips: Sequence[Clip], recordings: Sequence[Recording]) -> set[tuple[str, int]]:
+    """Each speaker who has a copy of a side's file among their `recordings`, with that side."""
+    return {
+        (recording.speaker, side)
+        for side, file in enumerate(map(_file_of, clips))
+        for recording in recordings
+        if file and recording.path.is_file() and filecmp.cmp(file, recording.path, shallow=False)
+    }
 
 
 def _file_of(clip: Clip) -> PathLike | None:

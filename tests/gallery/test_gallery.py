@@ -1,0 +1,242 @@
+import math
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from bold import bold
+from voices import RATE, talk
+
+from samevoice import InputError
+from samevoice.gallery.gallery import Gallery
+from samevoice.system.decision import ratio_in_figures
+from samevoice.system.voiceprints import Voiceprints
+
+N_TALKERS = 6
+ODD_NAMES = ["O'Brien\"; DROP TABLE speakers;--", "<b>[red]%s{0}</b>", "张伟 محمد", "\x1b[31mred"]
+
+
+@pytest.fixture(scope="module")
+def system(small_system):
+    return bold(small_system)
+
+
+@pytest.fixture(scope="module")
+def said(system, corpus):
+    """`said(talker, *numbers)` gives voiceprints of some of a talker's four files."""
+    prints = system.voiceprints(sorted(corpus.glob("*/*/*.wav"))[: 4 * N_TALKERS])
+    return lambda talker, *numbers: prints.take(4 * talker + np.array(numbers))
+
+
+@pytest.fixture
+def gallery(tmp_path, system, said):
+    """Talkers 0 to 3, each from two files of one session."""
+    gallery = Gallery(tmp_path / "g.db", system)
+    gallery.enrol_many([f"t{at // 2}" for at in range(8)], Voiceprints.joined([said(at, 0, 1) for at in range(4)]))
+    return gallery
+
+
+def crowd(like, count):
+    rng = np.random.default_rng(0)
+    values = rng.normal(0, like.values.std(), (count, like.values.shape[1])).astype(np.float32)
+    return [f"x{at}" for at in range(count)], Voiceprints(values, np.arange(count + 1), like.measures[[0] * count])
+
+
+def test_one_recording_verifies_as_it_compares(tmp_path, system):
+    first, second = ((talk(1, 5, seed), RATE) for seed in (1, 2))
+    gallery = Gallery(tmp_path / "g.db", system)
+    gallery.enrol("a", first)
+    assert gallery.verify("a", second).llr == pytest.approx(system.compare(first, second).llr, abs=1e-3)
+
+
+def test_recordings_added_over_time_count_as_if_enrolled_together(gallery, system, said):
+    before = gallery.verify("t0", said(0, 3))
+    assert gallery.enrol("t0", said(0, 2), add=True).n_recordings == 3
+    together = system.judge(system.enrol(said(0, 0, 1, 2), np.zeros(3, int)), system.enrol(said(0, 3)), 0, 0)
+    assert gallery.verify("t0", said(0, 3)) == together
+    assert together.score != before.score
+
+
+def test_a_taken_name_needs_add_or_replace(gallery, said, tmp_path):
+    with pytest.raises(InputError, match="already enrolled; use --add or --replace"):
+        gallery.enrol("t0", said(4, 0))
+    with pytest.raises(InputError, match="already enrolled"):
+        gallery.enrol_many(["new", "t0"], said(4, 0, 1))
+    assert "new" not in gallery
+    assert gallery.enrol("t0", said(4, 0), replace=True).n_recordings == 1
+    assert said(0, 0).values.tobytes() not in (tmp_path / "g.db").read_bytes()
+    assert len(gallery) == 4
+
+
+def test_doubtful_enrolments_are_stored_with_a_warning(gallery, said, caplog):
+    assert gallery.enrol("t1", said(1, 2), add=True).warnings == ()
+    assert "disagrees with the other recordings of t1" in gallery.enrol("t1", said(4, 0), add=True).warnings[0]
+    assert "twin sounds like t2" in gallery.enrol("twin", said(2, 2, 3)).warnings[0]
+    assert len(caplog.records) == 2
+    assert {each.name: each.n_recordings for each in gallery.entries()}.items() >= {"t1": 4, "twin": 2}.items()
+
+
+def test_the_same_recording_is_not_counted_twice(gallery, said):
+    result = gallery.enrol("t0", said(0, 1, 2, 2), add=True)
+    assert (result.n_added, result.n_recordings) == (1, 3)
+    assert sum("already has this recording" in warning for warning in result.warnings) == 2
+
+
+def test_members_are_named_and_strangers_are_not(gallery, said):
+    results = [gallery.identify(said(talker, 2), top=4) for talker in range(N_TALKERS)]
+    assert [result.name for result in results] == ["t0", "t1", "t2", "t3", None, None]
+    for result in results:
+        assert result.posterior_unknown + sum(each.posterior for each in result.candidates) == pytest.approx(1)
+        assert [each.llr for each in result.candidates] == sorted(
+            (each.llr for each in result.candidates), reverse=True
+        )
+
+
+def test_a_voice_under_two_names_is_given_neither(gallery, said):
+    gallery.enrol_many(["twin"] * 2, said(0, 0, 1))
+    result = gallery.identify(said(0, 2))
+    assert (result.name, result.reason) == (None, "the voice is like that of more than one enrolled speaker")
+
+
+def test_no_name_rests_on_a_ratio_beyond_the_validation(gallery, system, said, tmp_path):
+    bounded = replace(system, calibrator=replace(system.calibrator, bounds=(-3.0, math.log(8))))
+    result = Gallery(tmp_path / "g.db", bounded).identify(said(0, 2))
+    assert (result.name, result.candidates[0].name) == (None, "t0")
+    assert "among 4 needs a likelihood ratio of 36" in result.reason
+    assert gallery.identify(said(0, 2)).name == "t0"
+
+
+def test_the_prior_moves_the_odds_of_unknown_by_its_own_odds(gallery, said):
+    even, low = (gallery.identify(said(4, 2), p_target=prior).posterior_unknown for prior in (0.5, 0.2))
+    assert low / (1 - low) == pytest.approx(4 * even / (1 - even), rel=1e-4)
+
+
+def test_a_false_match_rate_is_shared_among_the_speakers(gallery, said):
+    threshold = gallery.verify("t0", said(0, 2), fmr=0.05).threshold
+    result = gallery.identify(said(0, 2), fmr=0.2)
+    assert result.name == "t0"
+    assert f"reaches {ratio_in_figures(threshold)}," in result.reason
+    with pytest.raises(InputError, match=r"among 4 speakers is 2\.5e-06 for each"):
+        gallery.identify(said(0, 2), fmr=1e-5)
+
+
+def test_a_shortlist_finds_the_speaker_and_follows_the_file(gallery, system, said, tmp_path, monkeypatch):
+    monkeypatch.setattr("samevoice.gallery.shortlist.SHELF", 64)
+    other = Gallery(tmp_path / "g.db", system)
+    other.enrol_many(*crowd(said(0, 0), 300))
+    found = gallery.identify(said(1, 2))
+    assert (found.candidates[0].name, found.n_speakers) == ("t1", 304)
+    assert found.candidates[0].llr == pytest.approx(gallery.verify("t1", said(1, 2)).llr, abs=1e-3)
+    shutil.copy(tmp_path / "g.db", tmp_path / "backup.db")
+
+    other.enrol("late", said(5, 0, 1))
+    assert gallery.identify(said(5, 2)).candidates[0].name == "late"
+    other.remove("t1")
+    assert "t1" not in [each.name for each in gallery.identify(said(1, 2)).candidates]
+    with pytest.raises(InputError, match="nobody is enrolled as t1"):
+        gallery.verify("t1", said(1, 2))
+
+    (tmp_path / "backup.db").replace(tmp_path / "g.db")
+    for name in "abc":  # another history, as long as the one that was loaded
+        other.enrol(name, said(4, 0))
+    assert gallery.identify(said(1, 2)).candidates[0].name == "t1"
+
+
+def test_threads_share_a_gallery(gallery, said):
+    gallery.enrol_many(*crowd(said(0, 0), 60))
+    expected = [gallery.verify(f"t{at}", said(at, 2)) for at in range(4)]
+
+    def work(turn):
+        gallery.enrol(f"new {turn}", said(5, turn % 4))
+        at = turn % 4
+        return gallery.verify(f"t{at}", said(at, 2)), gallery.identify(said(at, 2)).candidates[0].name
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(16))) == [(expected[turn % 4], f"t{turn % 4}") for turn in range(16)]
+    assert len(gallery) == 80
+
+
+def test_another_extractor_is_refused_and_another_back_end_is_not(gallery, system, said, tmp_path):
+    verifier, extractor = system.verifier, system.extractor
+    other = replace(verifier, extractor=replace(extractor, fingerprint=extractor.fingerprint[::-1]))
+    with pytest.raises(InputError, match="made with another extractor, that of the System small"):
+        Gallery(tmp_path / "g.db", replace(system, verifier=other))
+    adapted = replace(verifier, backend=verifier.backend.adapt(said(0, *range(24)).values))
+    result = Gallery(tmp_path / "g.db", replace(system, verifier=adapted)).verify("t0", said(0, 2))
+    assert result.llr > 0
+    assert result.score != gallery.verify("t0", said(0, 2)).score
+
+
+def test_an_emptied_gallery_knows_nobody(gallery, said):
+    gallery.remove("t0", "t1", "t2", "t3")
+    result = gallery.identify(said(0, 2))
+    assert (result.name, result.candidates, result.posterior_unknown) == (None, (), 1)
+
+
+@pytest.fixture
+def command(cli, system, tmp_path):
+    system.save(tmp_path / "wide.system")
+
+    def call(*words):
+        chosen = [] if words[0] == "gallery" else ["--system", tmp_path / "wide.system"]
+        return cli(*words, "--gallery", tmp_path / "cli.db", *chosen)
+
+    return call
+
+
+def test_the_commands_from_enrolment_to_removal(command, cli, corpus, small_system):
+    own, other = corpus / "s00/b/0.wav", corpus / "s01/b/0.wav"
+    assert "2 recordings" in command("enrol", "ann", corpus / "s00/a").out
+    assert command("enroll", "bob", corpus / "s01/a/0.wav", "--json").json["n_added"] == 1
+    assert command("enrol", "ann", own).refused("already enrolled")
+    same = command("verify", "ann", own, "--json")
+    assert (same.status, same.json["decision"]) == (0, "same")
+    assert same.json.keys() == cli("compare", own, own, "--json", "--system", small_system).json.keys()
+    assert command("verify", "ann", other).status == 1
+    unsure = command("verify", "ann", own, "--p-target", "1e-9", "--json")
+    assert (unsure.status, unsure.json["decision"]) == (1, "inconclusive")
+    assert command("identify", own, "--json").json["name"] == "ann"
+    assert command("gallery", "remove", "ann").out == "Removed ann.\n"
+    assert command("verify", "ann", own).refused("nobody is enrolled as ann")
+    assert command("identify", own).out.startswith("The speaker is unknown")
+    assert [each["name"] for each in command("gallery", "list", "--json").json["speakers"]] == ["bob"]
+
+
+def test_only_a_successful_enrolment_creates_a_gallery(command, corpus, tmp_path):
+    audio = corpus / "s00/a/0.wav"
+    for words in (["verify", "a", audio], ["identify", audio], ["gallery", "list"], ["gallery", "remove", "a"]):
+        assert command(*words).refused("no such gallery")
+    (tmp_path / "bad.wav").write_text("no audio")
+    assert command("enrol", "a", audio, tmp_path / "bad.wav").refused("bad.wav")
+    assert not (tmp_path / "cli.db").exists()
+
+
+def test_odd_names_stay_text(command, corpus):
+    for talker, name in enumerate(ODD_NAMES):
+        assert command("enrol", name, corpus / f"s{talker:02d}/a").status == 0
+    assert [each["name"] for each in command("gallery", "list", "--json").json["speakers"]] == sorted(ODD_NAMES)
+    for shown in (command("gallery", "list").out, command("identify", corpus / "s00/b/0.wav").out):
+        assert all(name.replace("\x1b", "\\x1b") in shown for name in ODD_NAMES)
+    assert command("gallery", "remove", *ODD_NAMES).status == 0
+
+
+def test_a_system_that_compares_frames_works_alike(cli, corpus, small_system, tmp_path, monkeypatch):
+    (tmp_path / "tiny.toml").write_text(
+        'base = "gmm"\nmade_noises = 1\n[likelihood]\nsize = 16\nscored_frames = 100\n'
+        "[development]\ncopies = 0.4\n[calibration]\nn_splits = 1\n"
+    )
+    frames = tmp_path / "frames.system"
+    assert cli("train", corpus, "--recipe", tmp_path / "tiny.toml", "-o", frames).status == 0
+    gallery = Gallery(tmp_path / "g.db", frames)
+    for talker in range(4):
+        gallery.enrol(f"t{talker}", sorted(corpus.glob(f"s{talker:02d}/a/*")))
+    probe = gallery.system.voiceprints([corpus / "s02/b/0.wav"])
+    everyone = gallery.identify(probe)
+    monkeypatch.setattr("samevoice.gallery.shortlist.N_BEST", 1)
+    monkeypatch.setattr("samevoice.gallery.shortlist.N_SAMPLED", 1)
+    screened = gallery.identify(probe, top=1)
+    assert (everyone.candidates[0].name, screened.candidates[0].name, screened.n_speakers) == ("t2", "t2", 4)
+    assert gallery.verify("t2", probe).llr == pytest.approx(everyone.candidates[0].llr, abs=1e-3)
+    with pytest.raises(InputError, match="another extractor"):
+        Gallery(tmp_path / "g.db", small_system)
