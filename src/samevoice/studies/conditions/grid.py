@@ -1,0 +1,115 @@
+"""Every take in every condition of Table 1 that it can fill, embedded under both kinds of speech detection.
+
+The spectra of a take's eleven noise versions are computed once. Its durations are prefixes of them.
+"""
+
+import logging
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from samevoice.arrays import Floats, Ints
+from samevoice.audio.decode import RATE
+from samevoice.degradation.conditions import ADDED_NOISES, DURATIONS_S, SNRS_DB, TABLE_1, Condition, speech_span
+from samevoice.degradation.level import speech_level
+from samevoice.degradation.noise import add_noise
+from samevoice.extractors.extractor import Extractor
+from samevoice.features.analysis import Analysis, analyse_bands, bands_of
+from samevoice.features.detection import detect_speech
+from samevoice.features.front_end import FrontEnd
+from samevoice.features.measures import LOG_SPEECH_S
+from samevoice.formats.stored import fingerprint
+from samevoice.parallel import map_blocks
+from samevoice.studies.stages import Stages, audio_sources
+from samevoice.system.voiceprints import Voiceprints
+from samevoice.training.development import Development, Represented
+from samevoice.training.noises import Noises
+from samevoice.training.pieces import SHORTEST_S
+from samevoice.training.takes import Take
+
+#: Speech is detected in the degraded audio, as in use, or copied from the clean signal, as in the paper.
+VADS = ("real", "clean")
+
+
+@dataclass(frozen=True)
+class TakeGrid:
+    #: Indices into `TABLE_1`.
+    conditions: Ints
+    #: For each of `VADS`, a row for each of `conditions`.
+    prints: tuple[Voiceprints, ...]
+
+
+def embed_grid(
+    takes: Sequence[Take], noises: Noises, extractor: Extractor, stages: Stages, seed: int, name: str
+) -> dict[str, Development]:
+    """The grid of `takes` for each of `VADS`. Their rows agree. Each take is a stage, whose file starts with `name`."""
+    common = fingerprint([extractor, noise_sources(noises), seed])
+
+    def embedded(take: Take) -> TakeGrid:
+        sources = [common, audio_sources(take)]
+        return stages.get(name, TakeGrid, sources, lambda: embed_take(take, noises, extractor, seed))
+
+    grids = list(map_blocks(embedded, takes, description=f"Embedding the {name} audio in 55 conditions"))
+    for take, grid in zip(takes, grids, strict=True):
+        if not len(grid.conditions):
+            logging.getLogger(__name__).warning("left out %s: it holds almost no speech", take.parts[0].path)
+    tags = [[(TABLE_1[index], -1, 1.0) for index in grid.conditions] for grid in grids]
+    return {
+        vad: Development.of(takes, map(Represented, [grid.prints[place] for grid in grids], tags), TABLE_1)
+        for place, vad in enumerate(VADS)
+    }
+
+
+def noise_sources(noises: Noises) -> object:
+    """What stands for `noises` among a stage's sources."""
+    return {kind: [noise.samples for noise in loaded] for kind, loaded in noises.items()}
+
+
+def embed_take(take: Take, noises: Noises, extractor: Extractor, seed: int) -> TakeGrid:
+    first = take.parts[0]
+    name = zlib.crc32(f"{first.id} {first.start_s}".encode(errors="surrogateescape"))
+    conditions, measures = [], []
+
+    def frames() -> Iterator[Floats]:
+        for condition, analyses in analyse_grid(take.read(), noises, extractor.front_end, [seed, name]):
+            conditions.append(TABLE_1.index(condition))
+            measures.extend(analysis.measures for analysis in analyses)
+            yield from (analysis.frames for analysis in analyses)
+
+    rows = extractor.represent(frames())
+    prints = [Voiceprints.of(rows[place :: len(VADS)], measures[place :: len(VADS)]) for place in range(len(VADS))]
+    return TakeGrid(np.array(conditions, int), tuple(prints))
+
+
+def analyse_grid(
+    samples: Floats, noises: Noises, front_end: FrontEnd, seeds: Sequence[int]
+) -> Iterator[tuple[Condition, tuple[Analysis, Analysis]]]:
+    """Each condition that `samples` can fill, analysed for each of `VADS`. Durations count the clean speech."""
+    if len(samples) < SHORTEST_S * RATE or not samples.any():
+        return
+    clean = bands_of(samples, front_end)
+    speech = detect_speech(clean[1]).speech
+    if speech_span(speech, SHORTEST_S) is None:
+        return
+    spans = {duration_s: span for duration_s in DURATIONS_S if (span := speech_span(speech, duration_s))}
+
+    def versions() -> Iterator[tuple[Condition, tuple[Floats, Floats]]]:
+        yield Condition(None, "clean"), clean
+        level = speech_level(samples)
+        for number, kind in enumerate(ADDED_NOISES):
+            for snr_db in SNRS_DB:
+                rng = np.random.default_rng([*seeds, number])  # the same stretch of noise at every SNR
+                noise = noises[kind][int(rng.integers(len(noises[kind])))]
+                mixed = add_noise(samples, noise, snr_db, rng=rng, level=level)
+                yield Condition(None, kind, snr_db), bands_of(mixed, front_end)
+
+    for whole, (mel, survey) in versions():
+        for duration_s, span in spans.items():
+            detected = analyse_bands(mel[span], survey[span], front_end)
+            if detected.speech_s < SHORTEST_S:  # drowned by the noise; the trial must still be scored
+                detected = analyse_bands(mel[span], survey[span], front_end, speech=np.ones(span.stop, bool))
+            copied = analyse_bands(mel[span], survey[span], front_end, speech=speech[span])
+            copied.measures[LOG_SPEECH_S] = np.log(copied.speech_s)  # `measure` counts the detector's frames
+            yield replace(whole, duration_s=duration_s), (detected, copied)

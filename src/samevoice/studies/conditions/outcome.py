@@ -1,0 +1,152 @@
+"""Run the experiment under one kind of speech detection, and measure all that the report shows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from samevoice.arrays import Floats, Ints
+from samevoice.backend.hotelling import MeanShifts, hotelling
+from samevoice.backend.model import Backend
+from samevoice.degradation.conditions import ADDED_NOISES, TABLE_1, Condition
+from samevoice.features.measures import MEASURES
+from samevoice.formats.stored import fingerprint
+from samevoice.metrics.bootstrap import MIN_SPEAKERS, Resampled, draw_speakers, resample_metrics
+from samevoice.metrics.summary import Metrics, evaluate
+from samevoice.parallel import map_blocks
+from samevoice.progress import track
+from samevoice.studies.conditions.methods import Experiment, Scores, Setting, trial_cosines
+from samevoice.studies.conditions.quality import confusion
+from samevoice.studies.conditions.trials import paired_trials
+from samevoice.studies.stages import Stages
+from samevoice.training.development import Development, Trials
+
+POOLED = "pooled"
+#: Results are keyed by the paper's number of a condition, from 1 to 55, or by `POOLED`.
+Group = int | str
+#: Figures 4 and 5 look at 10 s in a crowd at 0 dB. Shorter recordings must make do with what they can fill.
+EXTREMES = tuple(TABLE_1.index(Condition(duration_s, "crowd", 0.0)) + 1 for duration_s in (10.0, 5.0, None))
+
+
+@dataclass(frozen=True)
+class Measured:
+    metrics: Metrics
+    #: Empty if too few speakers have target trials.
+    resampled: Resampled
+    n_resamples: int
+
+    def values(self, metric: str) -> Floats:
+        """The metric, and then its value in each resample of the speakers, or NaN. Such rows combine elementwise."""
+        resampled = self.resampled.values.get(metric, np.full(self.n_resamples, np.nan))
+        return np.append(getattr(self.metrics, metric), resampled)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: dict[str, dict[Group, Measured]]
+    #: Scores without normalisation on the development grid, whose noises are not those of the test.
+    dev_baseline: dict[Group, Measured]
+    #: For each kind of q-vector: Figure 1 for each test speaker and for each development speaker, and Figure 5.
+    confusions: dict[str, Ints]
+    dev_confusions: dict[str, Ints]
+    selections: dict[str, Ints]
+    #: The number of the condition of `selections`.
+    extreme: int
+    #: The median cosine of eq. 7.
+    cosine: float
+    #: For each noise, the mean of the measure `high_range_db` in the test audio.
+    high_range_db: dict[str, float]
+    #: Figure 3, between the conditions whose numbers are `filled`.
+    shifts: MeanShifts
+    filled: list[int]
+    #: How often each test speaker and each development speaker counts: once, and then as in each resample.
+    weights: Floats
+    dev_weights: Floats
+
+
+def run(experiment: Experiment, stages: Stages, resamples: int) -> Outcome:
+    dev, test, seed = experiment.dev, experiment.test, experiment.seed
+    llrs = stages.get("llrs", Scores, _sources(experiment), experiment.llrs).by_method
+    filled = (np.unique(test.labels.conditions) + 1).tolist()
+    weights, dev_weights = (_weights(data, resamples, seed) for data in (test, dev))
+    results = {
+        method: _measure(scores, test, experiment.trials, [*filled, POOLED], weights)
+        for method, scores in track(llrs.items(), "Resampling speakers", len(llrs))
+    }
+    dev_trials = paired_trials(dev, np.random.default_rng(seed))
+    dev_baseline = _measure(experiment.scores("raw", dev_trials, on_dev=True), dev, dev_trials, filled, dev_weights)
+    extreme = next(number for number in EXTREMES if number in filled)
+    noises = np.array([condition.noise for condition in TABLE_1])[test.labels.conditions]
+    high_range_db = test.prints.measures[:, MEASURES.index("high_range_db")]
+    return Outcome(
+        results,
+        dev_baseline,
+        {method: confusion(test, vectors.test) for method, vectors in experiment.quality.items()},
+        {method: confusion(dev, vectors.dev) for method, vectors in experiment.quality.items()},
+        {method: experiment.selected(method, extreme - 1) for method in experiment.quality},
+        extreme,
+        float(np.median(trial_cosines(experiment.quality["quality"].test, experiment.trials))),
+        {noise: float(high_range_db[noises == noise].mean()) for noise in ADDED_NOISES},
+        _mean_shifts(experiment.backend, test, filled),
+        filled,
+        weights,
+        dev_weights,
+    )
+
+
+def sweep(experiment: Experiment, outcome: Outcome, stages: Stages) -> dict[Setting, dict[Group, Measured]]:
+    """Each setting of n and c, pooled and in the extreme condition. The scores are not calibrated."""
+    sources, settings, swept = _sources(experiment), experiment.settings(), {}
+    for setting in track(settings, "Sweeping top-n and top-c", len(settings)):
+        make = partial(experiment.swept, setting)
+        scores = stages.get("sweep", Scores, [sources, replace(setting, swept="")], make).by_method[setting.method]
+        groups: list[Group] = [outcome.extreme, POOLED]
+        swept[setting] = _measure(scores, experiment.test, experiment.trials, groups, outcome.weights)
+    return swept
+
+
+def rows_of(results: Mapping[Group, Measured], metric: str, groups: Iterable[Group]) -> Floats:
+    """`Measured.values` for each of `groups`: (n_groups, 1 + n_resamples)."""
+    return np.array([results[group].values(metric) for group in groups])
+
+
+def _sources(experiment: Experiment) -> str:
+    recipe, data = experiment.recipe, (experiment.dev, experiment.test, experiment.trials)
+    return fingerprint([experiment.backend, recipe.cohort, recipe.calibration, data, experiment.seed])
+
+
+def _weights(data: Development, resamples: int, seed: int) -> Floats:
+    n_speakers = len(data.speaker_names)
+    once = np.ones((n_speakers, 1), np.float32)
+    if not resamples or n_speakers < MIN_SPEAKERS:
+        return once
+    return np.hstack([once, draw_speakers(n_speakers, np.random.default_rng(seed), resamples=resamples)])
+
+
+def _measure(
+    scores: Floats, data: Development, trials: Trials, groups: list[Group], weights: Floats
+) -> dict[Group, Measured]:
+    """The groups that have trials of both classes. All meet the same resamples, so their figures can be compared."""
+    numbers, draws = data.labels.conditions[trials.probe] + 1, weights[:, 1:]
+    speakers = data.labels.speakers[trials.enrolled[trials.reference]], data.labels.speakers[trials.probe]
+
+    def one(group: Group) -> Measured | None:
+        rows = slice(None) if group == POOLED else numbers == group
+        targets, reference, probe = trials.targets[rows], speakers[0][rows], speakers[1][rows]
+        if targets.all() or not targets.any():
+            return None
+        resampled = Resampled({})
+        if draws.size and len(np.unique(reference[targets])) >= MIN_SPEAKERS:
+            resampled = resample_metrics(scores[rows], targets, reference, probe, draws)
+        return Measured(evaluate(scores[rows], targets), resampled, draws.shape[1])
+
+    return {group: found for group, found in zip(groups, map_blocks(one, groups), strict=True) if found}
+
+
+def _mean_shifts(backend: Backend, data: Development, filled: list[int]) -> MeanShifts:
+    """After LDA and before length normalisation. Small pools support only the leading dimensions."""
+    projected = replace(backend.projection, length_norm=False).apply(data.prints.values)
+    pools = [projected[data.labels.conditions == number - 1] for number in filled]
+    dim = min(map(len, pools))
+    return hotelling([pool[:, :dim] for pool in pools])
