@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from samevoice.gallery.open_set import open_set
 from samevoice.gallery.shortlist import N_SAMPLED, sampled_ranks
 
-UNBOUNDED = (-math.inf, math.inf)
+UNBOUNDED = math.inf
 
 
 def test_posteriors_follow_bayes_rule_by_hand():
@@ -25,8 +25,8 @@ def test_the_same_ratio_means_less_in_a_larger_gallery():
     assert [posterior(10), posterior(1000), posterior(100_000)] == pytest.approx([100 / 101, 1 / 2, 1 / 101])
 
 
-def test_bounds_limit_the_claim_but_not_the_ranking():
-    enrolled, shares = open_set(np.array([900.0, 20.0]), np.ones(2), (-5, math.log(9)), 0.0)
+def test_the_bound_limits_the_claim_but_not_the_ranking():
+    enrolled, shares = open_set(np.array([900.0, 20.0]), np.ones(2), math.log(9), 0.0)
     assert enrolled == pytest.approx(0.9)
     assert shares == pytest.approx([1, 0])
 

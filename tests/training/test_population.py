@@ -47,6 +47,7 @@ def test_of_the_given_noises_the_like_one_is_chosen(voices):
 
 def test_a_telephone_band_is_imitated_and_a_whole_one_is_left(voices):
     how, gaps = imitated(telephone(talk(21, 4)), voices)
+    assert how.band_hz[0] == 300
     assert 3200 <= how.band_hz[1] <= 3700
     assert abs(gaps[TREBLE_DB]) < 3
     assert imitated(talk(1, 4), voices)[0].band_hz == (0, 8000)

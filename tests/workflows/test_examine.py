@@ -58,8 +58,8 @@ def test_each_side_of_the_population_is_degraded_like_its_recording(matched):
 
 def test_the_ratio_lies_in_its_interval_and_within_what_the_trials_support(matched):
     case, _ = matched
-    assert case.bounds[0] <= case.comparison.llr <= case.bounds[1] <= math.log(case.metrics.n_nontarget + 1)
-    assert case.interval[0] <= case.comparison.llr <= case.interval[1]
+    assert 0 < case.bounds[1] <= math.log(case.metrics.n_nontarget + 1)
+    assert case.bounds[0] <= case.interval[0] <= case.comparison.llr <= case.interval[1] <= case.bounds[1]
     assert case.interval[1] - case.interval[0] > 0.1
     assert case.intervals["cllr"][0] < case.metrics.cllr < case.intervals["cllr"][1] < 1
 

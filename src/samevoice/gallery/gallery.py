@@ -150,7 +150,7 @@ class Gallery:
         described = self.system.describe(side, 0)
         if (scored := self._scored(side, top)) is None:
             return Identification(None, 0.0, 1.0, "nobody is enrolled", (), 0, described)
-        enrolled, shares = open_set(scored.llrs, scored.weights, bounds, log_odds)
+        enrolled, shares = open_set(scored.llrs, scored.weights, bounds[1], log_odds)
         order, llrs = np.argsort(-scored.llrs, kind="stable")[:top].tolist(), np.clip(scored.llrs, *bounds).tolist()
         candidates = tuple(
             Candidate(scored.names[at], enrolled * float(shares[at]), llrs[at], llrs[at] / math.log(10)) for at in order

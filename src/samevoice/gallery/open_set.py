@@ -34,13 +34,14 @@ class Identification:
     probe: Side
 
 
-def open_set(llrs: Floats, weights: Floats, bounds: tuple[float, float], log_odds: float) -> tuple[float, Floats]:
+def open_set(llrs: Floats, weights: Floats, bound: float, log_odds: float) -> tuple[float, Floats]:
     """The posterior that the speaker is enrolled, and each one's share of it. `llrs[i]` stands for `weights[i]`.
 
     The prior `log_odds` of being enrolled are spread evenly over the N speakers, so the LR of "enrolled" against
-    "unknown" is the mean of their LRs. That uses them within their `bounds`, as it must not claim more than the
-    validation supports. The shares use them as they are, or all those beyond the bound would tie.
+    "unknown" is the mean of their LRs. That holds them under the upper `bound`, as it must not claim more than the
+    validation supports. A lower bound would only favour naming a stranger. The shares use the LRs as they are, or all
+    those beyond the bound would tie.
     """
-    evidence = np.logaddexp.reduce(np.clip(llrs, *bounds) + np.log(weights / weights.sum()))
+    evidence = np.logaddexp.reduce(np.minimum(llrs, bound) + np.log(weights / weights.sum()))
     shares = np.exp(llrs - np.logaddexp.reduce(llrs + np.log(weights)))
     return float(np.exp(-np.logaddexp(0, -(evidence + log_odds)))), shares

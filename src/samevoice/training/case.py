@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,14 +106,14 @@ def assess_case(
 ) -> Case:
     """The case of `prints`, the reference and then the probe: by the System as `matched`, or else as it is."""
     system, sides = start, start.enrol(prints)
-    described = {name: start.describe(sides, at) for at, name in enumerate(SIDES)}
+    reference, probe = start.describe(sides, REFERENCE), start.describe(sides, PROBE)
     if matched is None:
         llrs, targets = system.validation.trials_like(system.strength(sides, sides, REFERENCE, PROBE))
     else:
         system, sides = matched.system, matched.system.enrol(prints)
         llrs, targets = system.validation.llrs.astype(np.float64), system.validation.targets
     judged = system.judge(sides, sides, REFERENCE, PROBE, p_target=p_target, fmr=fmr)
-    bounds, population = system.calibrator.bounds, matched and _population(matched)
+    bounds, population = system.calibrator.bounds, _population(matched) if matched else None
     llrs = np.clip(llrs, *bounds)
     metrics = matched.system.validation.pooled if matched else evaluate(llrs, targets)
     obstacles = (system.obstacle(sides, at, name) for at, name in enumerate(SIDES))
@@ -122,10 +122,10 @@ def assess_case(
         *(_about_population(population, system, prints) if population else ()),
         *_about_validation(system, metrics),
     ]
-    if np.allclose(*prints.measures, atol=1e-4):
+    if np.allclose(prints.measures[REFERENCE], prints.measures[PROBE], atol=1e-4):
         cautions.insert(0, "the two recordings seem to be the same audio, so this is no comparison of voices")
     # The refitted System knows only the case's two conditions, so the original one names them.
-    comparison = Comparison(**vars(judged) | described)
+    comparison = replace(judged, reference=reference, probe=probe)
     interval, intervals = (matched.interval, matched.intervals) if matched else (None, {})
     return Case(comparison, bounds, interval, population, metrics, intervals, llrs, targets, tuple(cautions))
 
@@ -135,7 +135,7 @@ def _population(matched: Matched) -> Population:
     reference, probe = (
         Imitation(
             how.band_hz,
-            how.noise and how.noise.name,
+            how.noise.name if how.noise else None,
             how.snr_db,
             len(measures),
             {each.title: tuple(np.quantile(each.values, USUAL).tolist()) for each in qualities(measures)},

@@ -32,7 +32,7 @@ from samevoice.training.pieces import SHORTEST_S, SNR_SPREAD_DB
 #: Seconds of each voice that the trials use, and the settings that they try.
 TRIAL_S = 6.0
 SNRS_DB = (45.0, 32.0, 22.0, 14.0, 7.0, 1.0, -6.0)
-LOW_CUTS_HZ = (0.0, 150.0, 300.0, 450.0)
+LOW_CUTS_HZ = (0.0, 150.0, 300.0)
 CROWD_SIZES = (4, 16)
 #: The pauses must fit this many times better than a given noise to be chosen, and made babble than the pauses.
 PREFERENCE = 1.5
@@ -101,11 +101,13 @@ def match(recording: Speech, voices: Sequence[Speech], noises: Mapping[str, Floa
     wanted, trials = recording.measures, [_beginning(voice) for voice in voices]
     high_hz = bandwidth_hz(pooled_spectrogram(recording.samples))
     high_hz = RATE / 2 if high_hz >= WHOLE_BAND_HZ else max(high_hz - SKIRT_HZ, 1000.0)
-    # A high voice has little bass too, so in a wide band it is cut only if no voice has as little as the recording.
-    for low_hz in LOW_CUTS_HZ:
+    # Bass depends on the voice as much as on the channel. So a whole band keeps it and a narrow one is taken for a
+    # telephone's, unless the recording then has less, or more, than any of the voices.
+    whole = high_hz >= WHOLE_BAND_HZ
+    for low_hz in LOW_CUTS_HZ if whole else reversed(LOW_CUTS_HZ):
         limited = [Speech.of(_limited(samples, (low_hz, high_hz))) for samples in trials]
         quiet = np.array([each.measures for each in limited])
-        if wanted[_BASS] >= np.quantile(quiet[:, _BASS], 0 if high_hz >= WHOLE_BAND_HZ else 0.5):
+        if wanted[_BASS] >= quiet[:, _BASS].min() if whole else wanted[_BASS] <= quiet[:, _BASS].max():
             break
     found = Match(recording.speech_s, (low_hz, high_hz))
     if wanted[LOG_RANGE] >= np.quantile(quiet[:, LOG_RANGE], 0.25):

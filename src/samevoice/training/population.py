@@ -119,7 +119,8 @@ def fit_to_case(
         draws = draw_speakers(len(data.speaker_names), rng, resamples=RESAMPLES)
         interval = _interval(system, system.enrol(case), result.trials, result.llrs, draws)
     bounded = np.clip(result.llrs, *result.calibrator.bounds)
-    intervals = resample_metrics(bounded, result.trials.targets, *result.trials.speakers.T, draws).intervals()
+    first, second = result.trials.speakers.T
+    intervals = resample_metrics(bounded, result.trials.targets, first, second, draws).intervals()
     measures = [data.prints.measures[data.labels.scenes == side] for side in (REFERENCE, PROBE)]
     return Matched(system, result.choice, takes, left_out, matches, measures, interval, intervals)
 
@@ -217,7 +218,7 @@ def _interval(system: System, sides: Speakers, trials: HeldOut, llrs: Floats, dr
         return float(np.clip(shrunk(llr, sides.doubt.max()), *elub(llrs[rows], targets))[0])
 
     values = list(map_blocks(refitted, list(draws.T), description="Resampling speakers"))
-    low, high = np.nanquantile(values, [0.025, 0.975]).tolist()
+    low, high = np.nanquantile(values, [0.025, 0.975]).clip(*system.calibrator.bounds).tolist()
     llr = float(system.llrs(sides, sides, *pair)[0])
     return min(low, llr), max(high, llr)
 

@@ -77,9 +77,9 @@ def examine(
     for caution in case.cautions:
         log.warning("%s", caution)
     if report is not None:
-        options = {"system": _system_name(system_file), "weights": weights, "population": population, "noise": noise}
-        command = _command(clips, options | {"seed": seed if matched else None, "report": report})
-        digest = matched and _population_sha256(matched.takes)
+        sources = {"system": _system_name(system_file), "weights": weights, "population": population, "noise": noise}
+        command = _command(clips, {**sources, "seed": seed if matched else None, "report": report})
+        digest = _population_sha256(matched.takes) if matched else None
         record = Record(command, None if population is None else os.fspath(population), digest, seed)
         write_case_report(report, case, list(map(_exhibit, clips, heard, prints.measures)), start, record)
     return case
