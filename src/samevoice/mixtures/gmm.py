@@ -111,6 +111,12 @@ class Gmm:
         sums = self.statistics(frames, squares=False).sums
         return replace(self, means=(sums[:, 1:] + relevance * self.means) / (sums[:, :1] + relevance))
 
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """Frames drawn from the mixture."""
+        chosen = rng.choice(len(self.weights), count, p=self.weights / self.weights.sum())
+        noise = rng.standard_normal((count, self.means.shape[1]), np.float32)
+        return self.means.astype(np.float32)[chosen] + np.sqrt(self.variances, dtype=np.float32)[chosen] * noise
+
     @classmethod
     def fit(
         cls,

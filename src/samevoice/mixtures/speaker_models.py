@@ -1,7 +1,7 @@
 """A GMM or a codebook for each speaker, and the likelihood of frames under many of them at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal, Self
 
 import numpy as np
@@ -41,6 +41,11 @@ class ModelSettings:
             raise InputError(f"size must be from 1 to {MAX_SIZE}, and relevance above 0")
         if not VARIANCE_FLOOR <= self.variance_floor <= 1:
             raise InputError(f"variance_floor must be from {VARIANCE_FLOOR} to 1")
+
+    @property
+    def of_models(self) -> "ModelSettings":
+        """These settings, without any that a subclass adds."""
+        return ModelSettings(*(getattr(self, field.name) for field in fields(ModelSettings)))
 
 
 @dataclass(frozen=True)
@@ -103,9 +108,18 @@ class Background:
         """From the `frames` (n_frames, dim) of many speakers."""
         _check(frames, frames.shape[-1])
         sample = thinned(frames, max(_BACKGROUND_FRAMES_PER_COMPONENT * settings.size, 50_000)).astype(np.float32)
-        deviations = sample.std(axis=0, dtype=np.float64)
-        scales = (DEVIATIONS[settings.model] / np.where(deviations > 1e-6, deviations, 1)).astype(np.float32)
-        return cls(settings, scales, _trained(sample * scales, settings, settings.size, 8))
+        scales = _scales(sample, settings)
+        return cls(settings.of_models, scales, _trained(sample * scales, settings, settings.size, 8))
+
+    @classmethod
+    def like(cls, gmm: Gmm, settings: ModelSettings) -> Self:
+        """From another background model, of unscaled features. Another kind or size is fitted to its draws."""
+        frames = gmm.sample(max(200 * settings.size, 20_000), np.random.default_rng(0))
+        if (settings.model, settings.size) != ("gmm", len(gmm.weights)):
+            return cls.fit(frames, settings)
+        scales = _scales(frames, settings)
+        variances = np.maximum(gmm.variances * scales**2, _least_variance(settings))
+        return cls(settings.of_models, scales, Gmm(gmm.weights, gmm.means * scales, variances))
 
     @property
     def model(self) -> SpeakerModels:
@@ -142,11 +156,19 @@ def thinned(frames: Floats, most: int) -> Floats:
     return frames if len(frames) <= most else exactly(frames, most)
 
 
+def _scales(frames: Floats, settings: ModelSettings) -> Floats:
+    deviations = frames.std(axis=0, dtype=np.float64)
+    return (DEVIATIONS[settings.model] / np.where(deviations > 1e-6, deviations, 1)).astype(np.float32)
+
+
+def _least_variance(settings: ModelSettings) -> float:
+    return settings.variance_floor * DEVIATIONS["gmm"] ** 2
+
+
 def _trained(frames: Floats, settings: ModelSettings, size: int, n_iterations: int) -> Gmm:
     if settings.model == "vq":
         return Codebook.fit(frames, size, n_iterations=n_iterations)
-    least_variance = settings.variance_floor * DEVIATIONS["gmm"] ** 2
-    return Gmm.fit(frames, size, n_iterations=n_iterations, least_variance=least_variance)
+    return Gmm.fit(frames, size, n_iterations=n_iterations, least_variance=_least_variance(settings))
 
 
 def _check(frames: Floats, dim: int) -> None:

@@ -31,6 +31,8 @@ class LikelihoodSettings(ModelSettings):
     cohort_size: int = 5
     #: The most development speakers whose models are stored as the pool.
     pool_size: int = 40
+    #: Give a group no larger than the pool the background model of the bundled `ivector`, if the front end is its own.
+    borrow_background: bool = False
     #: One frame in so many is kept. Neighbours overlap, so they tell little that is new.
     frame_step: int = 1
     #: The most frames of a recording that are scored.

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,14 +14,14 @@ from samevoice.extractors.extractor import Extractor
 from samevoice.features.front_end import FrontEnd
 from samevoice.formats.records import to_plain
 from samevoice.metrics.summary import Metrics, evaluate
-from samevoice.mixtures.speaker_models import Background, ModelSettings
+from samevoice.mixtures.speaker_models import Background
 from samevoice.parallel import map_blocks
 from samevoice.system.embedding_verifier import CohortSettings, EmbeddingVerifier
 from samevoice.system.likelihood_verifier import LikelihoodSettings, LikelihoodVerifier
 from samevoice.system.system import Provenance, System
 from samevoice.training.development import Development, Represented, represented
 from samevoice.training.embedder import Workspace, train_embedder
-from samevoice.training.likelihood import fit_likelihood_verifier
+from samevoice.training.likelihood import borrowed_background, fit_likelihood_verifier
 from samevoice.training.noises import Noises
 from samevoice.training.pieces import Degradation, draw_pieces
 from samevoice.training.recipe import Recipe
@@ -78,10 +78,10 @@ def _train_on_frames(
     noises: Noises,
     seed: int,
 ) -> Trained:
-    """A small group has no speakers to spare, so all of them serve for everything, and each is held out in turn."""
-    background, everyone = None, [*training, *development]
+    """A small group has no speakers to spare, so all of them calibrate, each held out in turn from what is fitted."""
+    everyone = [*training, *development]
     if len(_speakers(everyone)) <= settings.pool_size:
-        training = development = everyone
+        training, development, background = [], everyone, borrowed_background(recipe.front_end, settings)
     else:
         pieces = develop(training, recipe.training, noises, recipe.front_end, settings.represent, seed)
         background = Background.fit(pieces.prints.values, settings)
@@ -132,8 +132,7 @@ def refit_candidates(start: System, recipe: Recipe) -> Candidates:
     """The ways of fitting the Verifier of `start` to new development data."""
     if isinstance(old := start.verifier, LikelihoodVerifier):
         # The recipe says how to score, and whether epsilon is to be fitted anew. The models stay of the same kind.
-        kept = asdict(old.settings)
-        kept = {field.name: kept[field.name] for field in fields(ModelSettings)} | {"frame_step": kept["frame_step"]}
+        kept = asdict(old.background.settings) | {"frame_step": old.settings.frame_step}
         settings = replace(recipe.likelihood or old.settings, **kept)
         return {settings.score: partial(fit_likelihood_verifier, old.front_end, settings, old.background)}
     backend = start.verifier.backend
@@ -149,6 +148,7 @@ def embedding_candidates(
     def fit(
         backend: Callable[[Development], Backend], settings: CohortSettings | None, data: Development
     ) -> EmbeddingVerifier:
+        data = data.for_cohort()
         return EmbeddingVerifier.fit(extractor, backend(data), data.prints, data.labels.conditions, settings)
 
     return {

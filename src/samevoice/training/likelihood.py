@@ -1,15 +1,18 @@
 """Fit the frame-likelihood Verifier: its background model, its pool of cohort speakers, and epsilon."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
 
 from samevoice.arrays import Ints
 from samevoice.errors import InputError
+from samevoice.extractors.ivector import IvectorExtractor
 from samevoice.features.front_end import FrontEnd
 from samevoice.mixtures.cohorts import Likelihoods, moved_last
 from samevoice.mixtures.speaker_models import Background, exactly, thinned
 from samevoice.system.likelihood_verifier import LikelihoodSettings, LikelihoodVerifier, Pool, grouped
+from samevoice.system.loading import load
 from samevoice.system.voiceprints import Voiceprints
 from samevoice.training.development import Development, draw_trials
 
@@ -17,6 +20,7 @@ from samevoice.training.development import Development, draw_trials
 POOL_MODEL_FRAMES, POOL_SAMPLE_FRAMES = 6000, 150
 #: Epsilon is fitted on so many pieces, frames of each, and target trials.
 _PIECES, _FRAMES, _TARGETS = 100, 100, 400
+_LENDER = "ivector"
 
 
 def fit_likelihood_verifier(
@@ -36,6 +40,23 @@ def fit_likelihood_verifier(
     if settings.fit_alpha or (settings.rule.noise_clustering and settings.log_epsilon is None):
         return _with_constants(verifier, data, np.array([speaker for speaker, _ in speakers]))
     return verifier
+
+
+def borrowed_background(front_end: FrontEnd, settings: LikelihoodSettings) -> Background | None:
+    """A background model of strangers for a small group, if it can be had.
+
+    One that is fitted on the group holds components of each member's own, so a member's adapted model gains little over
+    it. Calibration on held-out speakers cannot see that, and true members would be turned away.
+    """
+    lender = load(_LENDER).extractor if settings.borrow_background else None
+    if lender and lender.front_end == front_end and isinstance(lender.model, IvectorExtractor):
+        return Background.like(lender.model.background, settings)
+    if settings.adapt or settings.rule.form.against == "background":
+        logging.getLogger(__name__).warning(
+            "the background model is fitted on these speakers, so they will score too low; to verify them, keep the "
+            "front end and borrow_background of the recipe gmm, or use the recipe tran2001"
+        )
+    return None
 
 
 def _pool(background: Background, speakers: list[Voiceprints]) -> Pool:

@@ -238,7 +238,10 @@ def _fit_rule(
     odds = rule.log_odds(*arguments)
     # One trial of each class with the other's typical score keeps the slope finite when few trials all separate.
     doubts = [np.median(odds[~targets]), np.median(odds[targets])]
-    return rule, Calibration.fit(np.append(odds, doubts), np.append(targets, [True, False]))
+    odds, targets = np.append(odds, doubts), np.append(targets, [True, False])
+    if odds[targets].mean() <= odds[~targets].mean():  # a fit would be flat, and would lose the score's ranking
+        return rule, Calibration(np.ones((1, 1)), -odds.mean(keepdims=True), np.zeros(1))
+    return rule, Calibration.fit(odds, targets)
 
 
 def _calibrated(parts: Sequence[Scored], fitted: _Fitted) -> Scored:

@@ -38,7 +38,8 @@ FILES = {
     "noise.csv": [NOISY, NOISY_REFITTED, NON_SPEECH],
     "adapted.csv": [],
 }
-#: The protocol of each baseline, with the protocol and the score that did best on LibriSpeech dev-clean.
+#: The protocol of each baseline, with the protocol and the score that did best on LibriSpeech dev-clean. In both,
+#: GMM 64 trained for each speaker did better there than any adapted model.
 CHOSEN = {"closed group": (PAPER, PAPER, "S2"), "strangers": (DISJOINT, WHOLE_POOL, "S3")}
 
 
@@ -149,7 +150,7 @@ def _steps(name: str) -> dict[str, tuple[str, Protocol, str]]:
     words = score + " over the whole pool" * (chosen == WHOLE_POOL)
     return {
         "S3, GMM 64": (BASELINE, plain, "S3"),
-        f"the score alone ({words})": (BASELINE, chosen, score),
+        f"the score alone, {words} (our choice)": (BASELINE, chosen, score),
         "MAP alone": (ADAPTED, plain, "S3"),
         "the score and MAP": (ADAPTED, chosen, score),
         "both, with the front end and size of the recipe gmm": (RECIPE, chosen, score),
