@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import av
 import numpy as np
 from scipy.signal import lfilter
 
@@ -63,6 +64,16 @@ def save(path, samples):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with Path(path).open("wb") as file:
         write_wav(file, samples)
+    return path
+
+
+def encode(path, samples, codec, rate):
+    """Write 16 kHz `samples` in any format that FFmpeg has."""
+    frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+    frame.rate, frame.pts = RATE, 0
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=rate, layout="mono")
+        container.mux(stream.encode(frame) + stream.encode(None))
     return path
 
 

@@ -10,7 +10,7 @@ from samevoice.arrays import Bools, Floats
 from samevoice.errors import InputError
 from samevoice.features.front_end import FRAMES_PER_S
 
-NoiseKind: TypeAlias = Literal["clean", "telephone", "ac", "crowd"]
+NoiseKind: TypeAlias = Literal["clean", "telephone", "ac", "crowd", "distorted"]
 
 #: The kinds that are added at an SNR, in Table 1's order: air conditioning, then a crowd.
 ADDED_NOISES: tuple[NoiseKind, ...] = ("ac", "crowd")
@@ -29,7 +29,7 @@ class Condition:
     snr_db: float | None = None
 
     def __post_init__(self) -> None:
-        if self.noise not in ("clean", "telephone", *ADDED_NOISES):
+        if self.noise not in ("clean", "telephone", "distorted", *ADDED_NOISES):
             raise InputError(f"the noise is {self.noise!r}; choose clean, telephone, ac or crowd")
         if (self.snr_db is None) == (self.noise in ADDED_NOISES):
             raise InputError(f"{self.noise} has the SNR {self.snr_db}; give one for ac and crowd, and only for them")

@@ -13,8 +13,9 @@ SMOOTHING_FRAMES = 5
 SILENCE_DB = 33.0
 PAUSE_FRAMES = 100
 FLOOR_QUANTILE, PEAK_QUANTILE = 0.1, 0.95
-#: Speech lies above this share of the way from the floor to the peak, in dB, and at most `MAX_RISE_DB` up.
-RISE, MAX_RISE_DB = 0.2, 4.0
+#: Speech lies above this share of the way from the floor to the peak, in dB, within these limits.
+#: Steady noise wanders by less than the lower one.
+RISE, RISE_LIMITS_DB = 0.2, (1.8, 4.0)
 HANGOVER_FRAMES = 3
 
 
@@ -44,7 +45,7 @@ def detect_speech(survey: Floats) -> Activity:
     weights = 1 / (floor[VOICE_BANDS] + 1e-3 * peak[VOICE_BANDS].max())
     level_db = 10 * np.log10(weights @ smooth[VOICE_BANDS])
     floor_db, peak_db = _quantiles(level_db[live])
-    loud = live & (level_db > floor_db + min(RISE * (peak_db - floor_db), MAX_RISE_DB))
+    loud = live & (level_db > floor_db + np.clip(RISE * (peak_db - floor_db), *RISE_LIMITS_DB))
     return Activity(widened(loud, HANGOVER_FRAMES) & live, live, floor, peak, float(peak_db - floor_db))
 
 

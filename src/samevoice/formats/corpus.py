@@ -1,5 +1,6 @@
 """Labelled recordings: a folder of speakers, a Kaldi data folder, or a table."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -114,6 +115,9 @@ def _sexes(folder: Path) -> dict[str, str | None]:
         if (place / "speakers.tsv").is_file():
             table = read_table(place / "speakers.tsv", ["speaker"], optional=["sex"])
             return {cells["speaker"]: _sex(cells.get("sex")) for cells in table.rows.iter_rows(named=True)}
+        if (place / "SPEAKERS.TXT").is_file():  # LibriSpeech's own: `ID | SEX | ...`
+            rows = re.findall(r"^(\d+) *\| *([FM]) *\|", (place / "SPEAKERS.TXT").read_text("utf-8", "replace"), re.M)
+            return {speaker: _sex(word) for speaker, word in rows}
     return {}
 
 

@@ -27,7 +27,9 @@ MAX_DIM = 16384
 #: The most that one array of an npz file may unpack to: 30 million embeddings of 512 values.
 MAX_BYTES = 64 << 30
 _LABELS = ("speakers", "sessions", "conditions")
-_PER_ROW = ("ids", "vectors", *_LABELS, "speech_s")
+#: The optional arrays of numbers, and how many axes each has.
+_NUMBERS = {"speech_s": 1, "measures": 2, "fingerprint": 1}
+_PER_ROW = ("ids", "vectors", *_LABELS, "speech_s", "measures")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Embeddings:
     sessions: Texts | None = None
     conditions: Texts | None = None
     speech_s: Floats | None = None
+    #: (n, n_measures): the quality that `embed` measured, from which a System can calibrate.
+    measures: Floats | None = None
     #: The extractor's embedding of a fixed signal.
     fingerprint: Floats | None = None
     #: What messages call these, and the files that they were read from, which no output may replace.
@@ -196,16 +200,16 @@ def _checked(arrays: dict[str, NDArray[Any]]) -> Embeddings:
     if vectors.ndim != 2 or vectors.shape[1] > MAX_DIM:
         raise InputError(f"`vectors` has shape {vectors.shape}; give a row of at most {MAX_DIM} values for each id")
     for name in (name for name in _PER_ROW if name in arrays and name != "vectors"):
-        if arrays[name].shape != (len(vectors),):
+        if arrays[name].shape[: 1 if name == "measures" else None] != (len(vectors),):
             raise InputError(f"has {len(vectors)} vectors but `{name}` has shape {arrays[name].shape}; give one each")
     texts = {name: _as_text(arrays[name], name) for name in ("ids", *_LABELS) if name in arrays}
     ids = texts["ids"].tolist()
     if len(set(ids)) < len(ids):
         name, count = Counter(ids).most_common(1)[0]
         raise InputError(f"the id '{name}' appears {count} times; give each embedding its own id")
-    numbers = {name: _as_numbers(arrays[name], name) for name in ("speech_s", "fingerprint") if name in arrays}
+    numbers = {name: _as_numbers(arrays[name], name) for name in _NUMBERS if name in arrays}
     for name, values in numbers.items():
-        if values.ndim != 1 or not np.isfinite(values).all():
+        if values.ndim != _NUMBERS[name] or not np.isfinite(values).all():
             raise InputError(f"`{name}` is not a list of finite numbers; mend it or leave it out")
     vectors = _as_numbers(vectors, "vectors")
     if not np.isfinite([vectors.min(), vectors.max()]).all():

@@ -16,6 +16,7 @@ from samevoice.formats.records import Record, from_plain, to_plain
 
 FORMAT_VERSION = 1
 _KEY = "samevoice"
+_UNREADABLE = (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
 def fingerprint(model: Any) -> str:
@@ -45,7 +46,7 @@ def load_model(path: PathLike, *kinds: type[Record]) -> Record:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
         version, data = int(header["format_version"]), header["model"]
         whole, found = header["sha256"] == _digest(data, arrays), data["type"]
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except _UNREADABLE as error:
         raise InputError(damaged) from error
     if version > FORMAT_VERSION:
         raise InputError(f"{path}: has format {version}, and this release reads {FORMAT_VERSION}; upgrade samevoice")
@@ -58,6 +59,15 @@ def load_model(path: PathLike, *kinds: type[Record]) -> Record:
             except InputError as error:
                 raise InputError(f"{path}: {error}; upgrade samevoice, or make the file anew") from error
     raise InputError(f"{path}: holds a {found}; give a {wanted}")
+
+
+def stored_kind(path: PathLike) -> str | None:
+    """The name of the class that the file says it holds, or `None` if it says nothing readable."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return json.loads(file.metadata()[_KEY])["model"]["type"]
+    except _UNREADABLE:
+        return None
 
 
 def _digest(data: Any, arrays: Mapping[str, Any]) -> str:

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from samevoice.arrays import Floats, Ints
+from samevoice.arrays import Bools, Floats, Ints
 from samevoice.backend.calibration import Calibration
 from samevoice.backend.scatter import class_means
 from samevoice.features.measures import LOG_SPEECH_S
+from samevoice.metrics.bounds import elub
 
 #: Beyond this much speech an embedding hardly improves, and little validation data has more.
 LOG_PLENTY_S = float(np.log(60))
+TAIL_START, WIDE_ENOUGH = float(np.log(10)), float(np.log(1000))
+TAIL_SLOPES = np.linspace(1, 0.3, 8)
 
 
 def side_quality(measures: Floats, owners: Ints | None = None) -> Floats:
@@ -27,6 +30,23 @@ def trial_quality(reference: Floats, probe: Floats) -> Floats:
     return np.hstack([np.minimum(reference, probe)[:, :-1], np.maximum(reference, probe)])
 
 
+def softened(llrs: Floats, tails: tuple[float, float]) -> Floats:
+    """`llrs` with other slopes below -`TAIL_START` and above `TAIL_START`."""
+    lower, upper = np.minimum(llrs + TAIL_START, 0), np.maximum(llrs - TAIL_START, 0)
+    return llrs + (tails[0] - 1) * lower + (tails[1] - 1) * upper
+
+
+def fit_tails(llrs: Floats, targets: Bools) -> tuple[float, float]:
+    """The steepest slopes under which the validation supports the widest bounds.
+
+    A few speakers sound like someone else in another session, and a few pairs sound alike. That makes the tails
+    heavier than a linear calibration allows, and its bounds would stop short of LLRs that the data does support.
+    """
+    reach = np.abs([elub(softened(llrs, (slope, slope)), targets) for slope in TAIL_SLOPES]).clip(max=WIDE_ENOUGH)
+    lower, upper = TAIL_SLOPES[np.argmax(reach >= reach.max(axis=0) - 0.1, axis=0)]
+    return float(lower), float(upper)
+
+
 @dataclass(frozen=True)
 class Calibrator:
     calibration: Calibration
@@ -34,9 +54,11 @@ class Calibrator:
     bounds: tuple[float, float]
     #: `strength` as a linear function of (1, f).
     strength_weights: Floats
+    #: The slopes that `softened` gives the LLR's lower and upper tail.
+    tails: tuple[float, float] = (1.0, 1.0)
 
     def unbounded(self, scores: Floats, quality: Floats) -> Floats:
-        return self.calibration.apply(scores, quality if self.calibration.n_measures else None)
+        return softened(self.calibration.apply(scores, quality), self.tails)
 
     def strength(self, quality: Floats) -> Floats:
         """The LLR to be expected of a target trial of this quality. Trials of like strength have like error rates."""

@@ -27,7 +27,7 @@ class CohortSettings:
     #: The most rows that are stored.
     size: int = 6000
     #: Of the `top_c` rows nearest in quality, the `top_n` best scores count. Both shrink with a small cohort.
-    top_c: int = 400
+    top_c: int = 800
     top_n: int = 100
     #: Mix each condition's statistics by the quality vector. Otherwise choose each recording's rows, as in the paper.
     soft: bool = True

@@ -19,6 +19,7 @@ from samevoice.parallel import spans
 from samevoice.system.calibrator import Calibrator, side_quality, trial_quality
 from samevoice.system.decision import DEFAULT_THRESHOLD, Comparison, Side, bayes_threshold, decide
 from samevoice.system.embedding_verifier import EmbeddingVerifier
+from samevoice.system.likelihood_verifier import LikelihoodVerifier
 from samevoice.system.scope import OUT_OF_RANGE, Scope, shrunk
 from samevoice.system.speech import Clip, refuse_all, voiceprints_of
 from samevoice.system.validation import Validation
@@ -55,7 +56,7 @@ class Speakers:
 
 @dataclass(frozen=True)
 class System:
-    verifier: EmbeddingVerifier
+    verifier: EmbeddingVerifier | LikelihoodVerifier
     calibrator: Calibrator
     scope: Scope
     validation: Validation
@@ -89,12 +90,17 @@ class System:
         save_model(path, self)
 
     @property
-    def extractor(self) -> Extractor:
+    def embedder(self) -> EmbeddingVerifier:
+        """The Verifier, for work that needs embeddings."""
         if not isinstance(self.verifier, EmbeddingVerifier):
             raise InputError(
                 f"the System {self.provenance.name} compares frames and has no embeddings; use one such as ivector"
             )
-        return self.verifier.extractor
+        return self.verifier
+
+    @property
+    def extractor(self) -> Extractor:
+        return self.embedder.extractor
 
     def with_weights(self, path: PathLike | None) -> "System":
         """The System with its pretrained network, if it has one, read from `path` instead of downloaded."""

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from samevoice.arrays import Floats, Ints
+from samevoice.errors import InputError
 from samevoice.features.measures import LOG_SPEECH_S, MEASURES
 
 
@@ -18,6 +19,10 @@ class Voiceprints:
     offsets: Ints
     #: (n_recordings, len(MEASURES))
     measures: Floats
+
+    def __post_init__(self) -> None:
+        if self.measures.shape[1:] != (len(MEASURES),):
+            raise InputError(f"the measures of quality are not the {len(MEASURES)} of samevoice; embed the audio again")
 
     @classmethod
     def of(cls, representations: Sequence[Floats], measures: Sequence[Floats] | Floats) -> Self:

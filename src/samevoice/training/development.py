@@ -13,8 +13,10 @@ from samevoice.system.voiceprints import Voiceprints
 from samevoice.training.pieces import Piece
 from samevoice.training.takes import Take
 
-#: Shares of the trials that pair a long, clean piece with any other, and pieces that are degraded alike.
-GOOD_REFERENCE_SHARE, ALIKE_SHARE = 0.35, 0.3
+#: Shares of the trials that pair any two pieces, a long and clean piece with any other, and pieces degraded alike.
+ANY_SHARE, GOOD_REFERENCE_SHARE, ALIKE_SHARE = 0.3, 0.32, 0.26
+#: Shares that have a severe channel on either side, and the same one on both.
+DISTORTED_SHARE, DISTORTED_ALIKE_SHARE = 0.05, 0.07
 #: Trials between two speakers tell little more after this many, and would only loosen the LLR's bounds.
 TRIALS_PER_PAIR = 250
 MAX_PIECES = 2000
@@ -68,6 +70,15 @@ class Development:
         return Development(self.prints.take(rows), labels, self.conditions, self.speaker_names)
 
     @property
+    def distorted(self) -> Bools:
+        """Which pieces went through a severe channel."""
+        return np.array([condition.noise == "distorted" for condition in self.conditions])[self.labels.conditions]
+
+    def for_cohort(self) -> "Development":
+        """Without the severe channels that trials share: in use, a cohort never has the trial's own channel."""
+        return self.take(np.flatnonzero(~self.distorted | (self.labels.scenes < 0)))
+
+    @property
     def crosses_sessions(self) -> bool:
         """Whether enough speakers have several sessions for all targets to cross them."""
         labels = self.labels
@@ -114,7 +125,9 @@ def draw_trials(
     """Up to `count` targets and `4 * count` non-targets. No target's sides share a take or, if asked, a session."""
     labels, n = data.labels, len(data.prints)
     sources = labels.sessions if cross_session else labels.takes
-    groups = [np.array([piece]) for piece in range(n)] + _enrolments(labels.speakers, sources, n // 6, rng)
+    groups = [np.array([piece]) for piece in range(n)] + _enrolments(
+        np.where(data.distorted, -1, labels.speakers), sources, n // 6, rng
+    )
     first = np.array([group[0] for group in groups])
     same = labels.speakers[first, None] == labels.speakers
     allowed = sources[first, None] != sources
@@ -129,9 +142,17 @@ def draw_trials(
     good = clean & (durations >= np.quantile(durations, 0.6))
     kinds = np.unique([f"{each.noise} {each.snr_db}" for each in data.conditions], return_inverse=True)[1]
     kind = kinds[labels.conditions]
-    alike = (kind[first, None] == kind) | ((labels.scenes[first, None] == labels.scenes) & (labels.scenes >= 0))
-    weights = np.full(allowed.shape, (1 - GOOD_REFERENCE_SHARE - ALIKE_SHARE) / allowed.size, np.float32)
-    for share, chosen in ((GOOD_REFERENCE_SHARE, good[first, None] | good), (ALIKE_SHARE, alike)):
+    scene = (labels.scenes[first, None] == labels.scenes) & (labels.scenes >= 0)
+    distorted = data.distorted
+    usual = ~distorted[first, None] & ~distorted
+    weights = np.zeros(allowed.shape, np.float32)
+    for share, chosen in (
+        (ANY_SHARE, usual),
+        (GOOD_REFERENCE_SHARE, usual & (good[first, None] | good)),
+        (ALIKE_SHARE, usual & (scene | (kind[first, None] == kind))),
+        (DISTORTED_SHARE, ~usual),
+        (DISTORTED_ALIKE_SHARE, scene & distorted[first, None] & distorted),
+    ):
         weights += chosen * np.float32(share / max(int(chosen.sum()), 1))
 
     n_speakers = len(np.unique(labels.speakers))
@@ -146,10 +167,10 @@ def draw_trials(
 
 
 def _enrolments(speakers: Ints, sources: Ints, count: int, rng: np.random.Generator) -> list[Ints]:
-    """Sets of one speaker's pieces, each leaving out a source for its targets."""
+    """Sets of one speaker's pieces, each leaving out a source for its targets. Pieces of speaker -1 join none."""
     groups = []
     for left_out in rng.integers(len(speakers), size=count):
-        pool = np.flatnonzero((speakers == speakers[left_out]) & (sources != sources[left_out]))
+        pool = np.flatnonzero((speakers == speakers[left_out]) & (speakers >= 0) & (sources != sources[left_out]))
         if len(pool) > 1:
             groups.append(rng.choice(pool, min(rng.choice(ENROLMENT_SIZES), len(pool)), replace=False))
     return groups

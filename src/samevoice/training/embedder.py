@@ -97,6 +97,8 @@ def _train_network(recipe: Recipe, takes: Sequence[Take], noises: Noises, work: 
         ) from error
     settings, front_end = recipe.network, recipe.front_end
     assert settings is not None
+    if front_end.dim != front_end.n_bands or front_end.n_cepstra or front_end.n_bands % 8:
+        raise InputError('a network needs log bands in a multiple of 8; start the recipe with base = "compact"')
     takes = limited(takes, settings.max_hours, np.random.default_rng(seed))
     # Checkpoints are shared only by runs that differ in nothing but their length.
     audio = [(take.speaker, part.id, take.duration_s) for take in takes for part in take.parts]

@@ -12,6 +12,7 @@ from samevoice.audio.decode import RATE
 from samevoice.audio.encode import random_codec
 from samevoice.degradation.channel import change_speed, random_equaliser, reverberate, telephone
 from samevoice.degradation.conditions import ADDED_NOISES, SNRS_DB, Condition, cut, grid
+from samevoice.degradation.distortion import distort
 from samevoice.degradation.level import speech_level
 from samevoice.degradation.noise import add_noise
 from samevoice.errors import InputError
@@ -24,6 +25,7 @@ from samevoice.training.takes import Take, hours_of, limited
 #: A piece's length and SNR are spread around its condition's, so that the conditions leave no gaps between them.
 LENGTH_SPREAD, SNR_SPREAD_DB = 2**0.5, 2.5
 SHORTEST_S = 0.8
+DISTORTED, DISTORTED_SPREAD = Condition(6.0, "distorted"), 2.5
 #: Less audio than this is used up to so many times more often than the recipe says.
 SMALL_HOURS, MOST_EXTRA_COPIES = 0.25, 3
 FEWEST_COPIES = 0.5
@@ -48,6 +50,8 @@ class Degradation:
     codec_chance: float = 0.01
     #: Half of the pieces fall in this many scenes, each with one noise, room and microphone for all its speakers.
     n_scenes: int = 0
+    #: Short pieces that are drawn besides, for each minute of speech, and put through a severe channel.
+    distorted_per_minute: float = 0.0
     #: No more than this much audio is drawn, however large the corpus.
     max_hours: float = 100.0
 
@@ -59,12 +63,12 @@ class Degradation:
             raise InputError("shares and chances must be from 0 to 1, and the shares must not sum to more than 1")
         if not (self.snrs_db and min(self.durations_s, default=0) >= 1 and min(self.speeds, default=0) > 0):
             raise InputError("snrs_db, durations_s and speeds each need a value; a duration must be 1 s or more")
-        if not (0 < self.copies < math.inf and self.max_hours > 0):
-            raise InputError("copies and max_hours must be above 0")
+        if not (0 <= self.distorted_per_minute <= 100 and 0 < self.copies < math.inf and self.max_hours > 0):
+            raise InputError("copies and max_hours must be above 0, and distorted_per_minute from 0 to 100")
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
-        return grid(self.durations_s, self.snrs_db, telephone=True)
+        return (*grid(self.durations_s, self.snrs_db, telephone=True), DISTORTED)
 
     def fitted_to(self, takes: Sequence[Take], rng: np.random.Generator) -> tuple["Degradation", list[Take]]:
         """The settings and takes that keep within `max_hours`. Real voices are the last thing to be given up."""
@@ -102,10 +106,13 @@ def draw_pieces(take: Take, how: Degradation, noises: Noises, front_end: FrontEn
         speech = original_speech[(np.arange(n_frames) * speed).astype(int)]
         speech_s = int(speech.sum()) / FRAMES_PER_S
         durations_s = [nominal for nominal in how.durations_s if nominal / LENGTH_SPREAD <= speech_s]
-        wanted_s = how.copies * speech_s
-        while wanted_s > 0:
-            condition = _draw_condition(how, durations_s or [min(how.durations_s)], rng)
-            length_s = min((condition.duration_s or 0) * LENGTH_SPREAD ** rng.uniform(-1, 1), speech_s)
+        wanted_s, n_distorted = how.copies * speech_s, int(how.distorted_per_minute * speech_s / 60 + rng.random())
+        while wanted_s > 0 or n_distorted:
+            if wanted_s > 0:
+                condition, spread = _draw_condition(how, durations_s or [min(how.durations_s)], rng), LENGTH_SPREAD
+            else:
+                condition, spread, n_distorted = DISTORTED, DISTORTED_SPREAD, n_distorted - 1
+            length_s = min((condition.duration_s or 0) * spread ** rng.uniform(-1, 1), speech_s)
             wanted_s -= length_s
             clean = cut(samples, speech, length_s, rng=rng)
             assert clean is not None
@@ -142,6 +149,8 @@ def _degraded(
     if snr_db is not None:
         noise = noises[kind][int(source.integers(len(noises[kind])))]
         samples = add_noise(samples, noise, snr_db + SNR_SPREAD_DB * rng.uniform(-1, 1), rng=rng, level=level)
+    if condition == DISTORTED:
+        return distort(samples, microphone)
     if microphone.random() < how.equaliser_chance:
         samples = random_equaliser(samples, microphone)
     if condition.noise == "telephone":

@@ -18,7 +18,7 @@ from samevoice.errors import InputError
 from samevoice.metrics.bounds import elub
 from samevoice.metrics.summary import Metrics, evaluate
 from samevoice.parallel import map_blocks
-from samevoice.system.calibrator import Calibrator, side_quality, trial_quality
+from samevoice.system.calibrator import Calibrator, fit_tails, side_quality, softened, trial_quality
 from samevoice.system.scope import Scope
 from samevoice.system.validation import Validation
 from samevoice.system.verifier import Verifier
@@ -41,7 +41,7 @@ class CalibrationSettings:
     #: Target trials in each fold. There are four times as many non-targets.
     n_targets: int = 3000
     #: The penalty on the quality weights with 40 speakers. It is larger with fewer.
-    ridge: float = 1e-3
+    ridge: float = 5e-3
 
     def __post_init__(self) -> None:
         if not (1 <= self.n_splits <= 100 and 10 <= self.n_targets <= 100_000 and self.ridge >= 0):
@@ -111,11 +111,13 @@ def validate(
     llrs = {name: _cross_calibrated(trials, folds, ridge) for name, trials in held.items()}
     cllrs = {name: evaluate(llrs[name], trials.targets).cllr for name, trials in held.items()}
     choice = min(cllrs, key=cllrs.__getitem__)
-    trials, chosen = held[choice], llrs[choice]
+    trials = held[choice]
+    tails = fit_tails(llrs[choice], trials.targets)
+    chosen = softened(llrs[choice], tails)
 
     terms = np.column_stack([np.ones(len(chosen)), trials.quality])[trials.targets]
     strength_weights = np.linalg.lstsq(terms, chosen[trials.targets], rcond=1e-6)[0]
-    calibrator = Calibrator(_calibration(trials, ridge), elub(chosen, trials.targets), strength_weights)
+    calibrator = Calibrator(_calibration(trials, ridge), elub(chosen, trials.targets), strength_weights, tails)
     bounded, stored = np.clip(chosen, *calibrator.bounds), rng.permutation(len(chosen))[:STORED_TRIALS]
     validation = Validation(
         evaluate(bounded, trials.targets),
@@ -225,6 +227,8 @@ def _cross_calibrated(trials: HeldOut, folds: list[Ints], ridge: float) -> Float
 def _by_group(llrs: Floats, trials: HeldOut, data: Development) -> dict[str, Metrics]:
     noises = np.array([condition.noise for condition in data.conditions])[data.labels.conditions[trials.pieces]]
     shorter_s, clean = data.prints.speech_s[trials.pieces].min(axis=1), (noises == "clean").sum(axis=1)
+    distorted, scenes = (noises == "distorted").sum(axis=1), data.labels.scenes[trials.pieces]
+    shared = (distorted == 2) & (scenes[:, 0] == scenes[:, 1]) & (scenes[:, 0] >= 0)
     groups = {
         "both clean": clean == 2,
         "both clean, 10 s or more": (clean == 2) & (shorter_s >= 10),
@@ -232,9 +236,11 @@ def _by_group(llrs: Floats, trials: HeldOut, data: Development) -> dict[str, Met
             f"clean against {kind}": (clean == 1) & (noises == kind).any(axis=1)
             for kind in ("telephone", "ac", "crowd")
         },
-        "both degraded": clean == 0,
-        "under 4 s of speech": shorter_s < 4,
-        "10 s or more": shorter_s >= 10,
+        "both degraded": (clean == 0) & (distorted == 0),
+        "under 4 s of speech": (shorter_s < 4) & (distorted == 0),
+        "10 s or more": (shorter_s >= 10) & (distorted == 0),
+        "a severe channel": (distorted > 0) & ~shared,
+        "one severe channel on both": shared,
     }
     groups = {name: chosen & ~trials.several for name, chosen in groups.items()} | {"several enrolled": trials.several}
     return {

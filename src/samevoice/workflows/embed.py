@@ -44,7 +44,9 @@ def embed(
     if not keep_going or not len(prints):
         refuse_all(problems.values(), "mend them" + ", or use --keep-going" * (not keep_going))
     ids = np.delete(np.array(list(clips)), list(problems))
-    embeddings = Embeddings(ids, prints.values, speech_s=prints.speech_s, fingerprint=chosen.fingerprint)
+    embeddings = Embeddings(
+        ids, prints.values, speech_s=prints.speech_s, measures=prints.measures, fingerprint=chosen.fingerprint
+    )
     write_embeddings(output, embeddings)
     report_failures(output, list(problems.values()), f"{len(problems):,} recordings could not be embedded")
     return embeddings

@@ -4,7 +4,8 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,10 +23,13 @@ from samevoice.formats.embeddings import Embeddings, Texts
 from samevoice.formats.enrolments import read_enrolments
 from samevoice.formats.kaldi import model_files, read_model
 from samevoice.formats.output import PathLike, check_output
-from samevoice.formats.stored import load_model
+from samevoice.formats.stored import load_model, stored_kind
 from samevoice.formats.trials import TrialList, read_trials, write_scores
 from samevoice.metrics.summary import evaluate
 from samevoice.workflows.embedding_inputs import adapted, read_inputs, require_labels, with_labels
+
+if TYPE_CHECKING:
+    from samevoice.system.system import System
 
 #: Normalisation is called harmful when it multiplies the EER by this, over at least this many targets.
 HARMFUL, ENOUGH_TARGETS = 1.1, 1000
@@ -68,8 +72,8 @@ def score_embeddings(
 ) -> Floats:
     """Write `reference probe score` lines in trial order to `output`, and return the scores.
 
-    They are cosines, unless `system` names a Backend file or `kaldi` a Kaldi model's folder; `adapt` names
-    unlabelled embeddings to adapt it to. `enrol` maps models to their recordings. With a `cohort` the scores are
+    They are cosines, unless `system` names a Backend file or `kaldi` a Kaldi model's folder; a whole
+    System gives calibrated LLRs for the .npz files of `embed`. `adapt` names unlabelled embeddings to adapt it to. `enrol` maps models to their recordings. With a `cohort` the scores are
     normalised, by AS-norm unless `norm` says otherwise (see `score_trials`). `speakers` and `conditions` map ids
     to labels, for files that carry none.
     """
@@ -82,11 +86,20 @@ def score_embeddings(
     check_output(output, [trials, system, enrol, speakers, conditions, *(model_files(kaldi) if kaldi else ())])
 
     trial_list, data = read_trials(trials), read_inputs(embeddings, output)
-    if kaldi is not None:
-        backend = load_kaldi(kaldi, dim=data.vectors.shape[1])
+    whole = None
+    if system is not None:
+        backend, whole = _load_scorer(system, output)
     else:
-        backend = Backend.cosine() if system is None else load_model(system, Backend)
+        backend = Backend.cosine() if kaldi is None else load_kaldi(kaldi, dim=data.vectors.shape[1])
     data.check_fits(backend.dim, backend.fingerprint, kaldi or system)
+    if whole is not None and cohort is None and adapt is None:
+        if data.measures is not None:
+            llrs = _Sides.find(trial_list, data, trials, enrol).llrs(whole)
+            write_scores(output, trial_list, llrs.astype(np.float32))
+            return llrs
+        logging.getLogger(__name__).warning(
+            "%s: holds no measures of quality, so the scores are not calibrated; use an .npz from `embed`", data.name
+        )
     backend = adapted(backend, adapt, data, output)
     pool = None if cohort is None else read_inputs(cohort, output)
     if pool is not None:
@@ -104,6 +117,17 @@ def score_embeddings(
         _warn_if_harmful(result, trial_list)
     write_scores(output, trial_list, result.scores.astype(np.float32))
     return result.scores
+
+
+def _load_scorer(system: PathLike, output: PathLike) -> tuple[Backend, "System | None"]:
+    """A Backend file's Backend, or a System's, with the System."""
+    if Path(system).is_file() and stored_kind(system) != "System":
+        return load_model(system, Backend), None
+    from samevoice.system.loading import load, system_path  # brings the audio libraries
+
+    check_output(output, [system_path(system)])
+    whole = load(system)
+    return whole.embedder.backend, whole
 
 
 @dataclass(frozen=True)
@@ -155,6 +179,20 @@ class _Sides:
                 pooled = _pooled_quality(log_quality[self.enrolled], self.model_of)
                 items = replace(items, log_quality=np.vstack([log_quality, pooled]))
         return items
+
+    def llrs(self, system: "System") -> Floats:
+        """What `score_audio` would give for the recordings that these embeddings came from."""
+        from samevoice.system.voiceprints import Voiceprints
+
+        data, n = self.recordings, len(self.recordings)
+        assert data.measures is not None
+        with about(data.name):
+            prints = Voiceprints(data.vectors, np.arange(n + 1), data.measures)
+        speakers = probes = system.enrol(prints)
+        if len(self.enrolled):
+            rows, owners = np.append(np.arange(n), self.enrolled), np.append(np.arange(n), n + self.model_of)
+            speakers = system.enrol(prints.take(rows), owners)
+        return system.llrs(speakers, probes, self.reference, self.probe)
 
     def labels(self, of_rows: Texts | None) -> Texts | None:
         """The labels of the rows, then the commonest among each model's enrolments."""

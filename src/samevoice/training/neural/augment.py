@@ -4,41 +4,55 @@ Most training speakers are heard through one microphone in one room. Each change
 recognising that session instead of the voice.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from samevoice.arrays import Floats, Ints
 from samevoice.features.cepstra import feature_frames
 from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
 from samevoice.features.spectra import band_centres_hz
-from samevoice.training.neural.material import Material
+from samevoice.training.neural.material import Material, unemphasis
 
 #: The mean is taken over this much more than the crop, since in use it is taken over a whole recording.
 CONTEXT_FRAMES = 160
 SNR_DB = (-2.0, 22.0)
 CHANCE_OF_NOISE, CHANCE_OF_ROOM, CHANCE_OF_TELEPHONE = 0.7, 0.3, 0.12
+CHANCE_OF_DISTORTION = 0.14
 ROOM_FRAMES = 40
+
+
+@dataclass(frozen=True)
+class Hardship:
+    #: Raises every SNR.
+    easier_db: float
+    #: Whether severe channels occur.
+    distorted: bool
 
 
 class Augmenter:
     def __init__(self, material: Material, front_end: FrontEnd) -> None:
         self.material, self.front_end = material, front_end
         self.hz = band_centres_hz(front_end).astype(np.float32)
+        self.unemphasis = unemphasis(front_end)
         # A sum of two signals' powers leaves out their interference, which averages out only in a wide band.
         self.interference = np.sqrt(2 / np.maximum(np.gradient(self.hz) * front_end.frame_s, 1)).astype(np.float32)
 
-    def batch(self, size: int, n_frames: int, easier_db: float, rng: np.random.Generator) -> tuple[Floats, Ints]:
-        """Features (size, n_frames, n_bands) and the voice of each. `easier_db` raises every SNR."""
+    def batch(self, size: int, n_frames: int, hardship: Hardship, rng: np.random.Generator) -> tuple[Floats, Ints]:
+        """Features (size, n_frames, n_bands) and the voice of each."""
         clips = rng.choice(len(self.material.chances), size, p=self.material.chances)
-        return np.stack([self._example(clip, n_frames, easier_db, rng) for clip in clips]), self.material.voices[clips]
+        return np.stack([self._example(clip, n_frames, hardship, rng) for clip in clips]), self.material.voices[clips]
 
-    def _example(self, clip: int, n_frames: int, easier_db: float, rng: np.random.Generator) -> Floats:
+    def _example(self, clip: int, n_frames: int, hardship: Hardship, rng: np.random.Generator) -> Floats:
         length = n_frames + CONTEXT_FRAMES
         powers = self._spoken_again(clip, length, rng)
         if rng.random() < CHANCE_OF_ROOM:
             powers = self._in_room(powers, rng)
         powers *= self._equaliser(rng, 3.0)
-        if rng.random() < CHANCE_OF_NOISE:
-            powers = self._with_noise(powers, rng.uniform(*SNR_DB) + easier_db, rng)
+        if hardship.distorted and rng.random() < CHANCE_OF_DISTORTION:
+            powers = self._distorted(self._with_noise(powers, rng.uniform(15, 45), rng), rng)
+        elif rng.random() < CHANCE_OF_NOISE:
+            powers = self._with_noise(powers, rng.uniform(*SNR_DB) + hardship.easier_db, rng)
         elif rng.random() < 0.5:
             powers = self._with_noise(powers, rng.uniform(22, 45), rng)
         if rng.random() < 0.1:  # a noise suppressor
@@ -72,6 +86,31 @@ class Augmenter:
         padded = np.concatenate([np.zeros(len(lags) - 1), response / response.sum()]).astype(np.float32)
         tail = np.lib.stride_tricks.sliding_window_view(padded, len(lags))[:, ::-1].copy() @ powers
         return self._mixed((1 - tail_share) * powers, tail_share * tail * self._equaliser(rng, 2.0), rng)
+
+    def _distorted(self, powers: Floats, rng: np.random.Generator) -> Floats:
+        """What the channels of `degradation.distortion` do to band powers."""
+        kind, n_bands = rng.random(), len(self.hz)
+        if kind < 0.35:  # a narrow band
+            low_hz = np.exp(rng.uniform(np.log(200), np.log(1200))) if rng.random() < 0.6 else 20
+            high_hz = max(rng.uniform(1000, 3500), 3 * low_hz) if low_hz < 200 or rng.random() < 0.6 else 16000
+            order = rng.uniform(4, 14)
+            return powers / (1 + (low_hz / self.hz) ** order + (self.hz / high_hz) ** order).astype(np.float32)
+        if kind < 0.6:  # reflections and resonances
+            comb = 1 + rng.uniform(0.5, 0.95) * np.cos(
+                2 * np.pi * self.hz / np.exp(rng.uniform(5, 8)) + rng.uniform(0, 7)
+            )
+            return powers * comb.astype(np.float32) * self._equaliser(rng, 6.0)
+        if kind < 0.88:  # overdrive: loud frames are held down, and what they lose is spread over the spectrum
+            level = (powers @ self.unemphasis)[:, None]
+            kept = 1 / (1 + level / (level.mean() * np.float32(np.exp(rng.uniform(-3.5, 1.5))) + 1e-12))
+            shape = powers.mean(axis=0) ** 0.3 * self._equaliser(rng, 2.0)
+            spread = level * kept * (1 - kept) * shape * np.float32(rng.uniform(0.03, 0.2) / (shape @ self.unemphasis))
+            return self._mixed(powers * kept, spread * rng.standard_gamma(4, powers.shape, np.float32) / 4, rng)
+        # a whisper: the harmonics are smoothed away
+        smoothing = np.exp(-0.5 * np.minimum(((self.hz[:, None] - self.hz) / 130) ** 2, 50))
+        smooth = np.square(np.sqrt(powers) @ (smoothing / smoothing.sum(axis=0)).astype(np.float32))
+        grain = rng.standard_gamma(2, (len(powers), n_bands), np.float32)
+        return smooth * grain / (1 + (rng.uniform(100, 600) / self.hz) ** 4).astype(np.float32)
 
     def _with_noise(self, powers: Floats, snr_db: float, rng: np.random.Generator) -> Floats:
         kinds = list(self.material.noises.values())

@@ -79,9 +79,14 @@ def _clips(take: Take, front_end: FrontEnd, speeds: Sequence[float]) -> list[Flo
     return clips
 
 
+def unemphasis(front_end: FrontEnd) -> Floats:
+    """The weights that turn band powers back into those before pre-emphasis."""
+    turns = band_centres_hz(front_end) / front_end.rate_hz
+    return (np.abs(1 - front_end.preemphasis * np.exp(2j * np.pi * turns)) ** -2).astype(np.float32)
+
+
 def _at_unit_power(mel: Floats, front_end: FrontEnd) -> Floats:
     """Scaled to a mean power of 1 in the telephone band, as it was before pre-emphasis."""
-    hz, emphasis = band_centres_hz(front_end), front_end.preemphasis
-    gains = np.abs(1 - emphasis * np.exp(2j * np.pi * hz / front_end.rate_hz)) ** 2
-    weights = ((TELEPHONE_HZ[0] <= hz) & (hz <= TELEPHONE_HZ[1])) / gains
-    return mel / np.float32(max(mel.mean(axis=0) @ weights, 1e-30))
+    hz = band_centres_hz(front_end)
+    weights = ((TELEPHONE_HZ[0] <= hz) & (hz <= TELEPHONE_HZ[1])) * unemphasis(front_end)
+    return mel / np.float32(max(float(mel.mean(axis=0) @ weights), 1e-30))

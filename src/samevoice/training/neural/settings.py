@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from samevoice.errors import InputError
+
 
 @dataclass(frozen=True)
 class NetworkSettings:
@@ -21,3 +23,11 @@ class NetworkSettings:
     margin: float = 0.2
     #: Band powers for this much audio are kept on disk: 46 MB an hour for each speed.
     max_hours: float = 400.0
+
+    def __post_init__(self) -> None:
+        if not all(2 <= size <= 4096 for size in (*self.channels, self.width, self.dim, self.batch_size)):
+            raise InputError("network: channels, width, dim and batch_size must be from 2 to 4096")
+        if min(self.settling_steps, self.learning_rate, self.max_hours, min(self.speeds, default=0)) <= 0:
+            raise InputError("network: settling_steps, learning_rate, max_hours and speeds must be above 0")
+        if min(self.steady_steps, self.weight_decay, self.margin) < 0:
+            raise InputError("network: steady_steps, weight_decay and margin must not be negative")

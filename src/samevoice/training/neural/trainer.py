@@ -13,7 +13,7 @@ from samevoice.features.front_end import FrontEnd
 from samevoice.formats.output import replacing
 from samevoice.parallel import worker_count
 from samevoice.progress import track
-from samevoice.training.neural.augment import Augmenter
+from samevoice.training.neural.augment import Augmenter, Hardship
 from samevoice.training.neural.material import Material
 from samevoice.training.neural.network import SpeakerNetwork, margin_loss
 from samevoice.training.neural.settings import NetworkSettings
@@ -22,6 +22,8 @@ CHECKPOINT_STEPS = 250
 WARM_UP_STEPS = 150
 #: The margin and the noise come in over this many steps, since a network that knows nothing cannot meet them.
 EASING_STEPS = 2000
+#: Severe channels come last of all.
+DISTORTION_STEP = 10_000
 #: Short crops teach most for their cost. Longer ones, as the learning rate falls, are closer to real use.
 CROP_FRAMES = (144, 200, 280)
 
@@ -53,7 +55,8 @@ class Trainer(nn.Module):
         settled = max(number - settings.steady_steps, 0) / max(settings.settling_steps, 1)
         eased = min(number / EASING_STEPS, 1)
         n_frames = CROP_FRAMES[(settled > 0.3) + (settled > 0.8)]
-        frames, voices = map(self._tensor, augmenter.batch(settings.batch_size, n_frames, 10 * (1 - eased), rng))
+        hardship = Hardship(10 * (1 - eased), number >= DISTORTION_STEP)
+        frames, voices = map(self._tensor, augmenter.batch(settings.batch_size, n_frames, hardship, rng))
         with torch.autocast(self.device.type, torch.bfloat16, enabled=_fast_bfloat16(self.device)):
             embeddings = self.network(frames)
         loss = margin_loss(embeddings, self.centres, voices, settings.margin * eased)

@@ -1,0 +1,87 @@
+"""Severe channels. Two strangers behind the same one sound alike, unless training has met channels like it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import fft
+
+from samevoice.arrays import Floats
+from samevoice.audio.decode import RATE
+from samevoice.degradation.channel import random_equaliser, reverberate
+from samevoice.degradation.filtering import DESIGN_HZ, apply_filter, design
+
+_WHISPER_FRAME, _WHISPER_CEPSTRA = 512, 28
+
+
+def distort(samples: Floats, rng: np.random.Generator) -> Floats:
+    """`samples` through one of `DISTORTIONS`, and at times two. `rng` alone decides which, and how strong."""
+    for index in rng.choice(len(DISTORTIONS), 1 + (rng.random() < 0.25), replace=False):
+        samples = DISTORTIONS[int(index)](samples, rng.spawn(1)[0]).astype(np.float32)
+    return samples
+
+
+def narrow_band(samples: Floats, rng: np.random.Generator) -> Floats:
+    """A tiny loudspeaker, a radio, or a microphone in a pocket."""
+    low_hz = np.exp(rng.uniform(np.log(200), np.log(1200))) if rng.random() < 0.6 else 20
+    high_hz = (
+        max(np.exp(rng.uniform(np.log(900), np.log(3500))), 3 * low_hz) if low_hz < 200 or rng.random() < 0.6 else RATE
+    )
+    hz, order = np.maximum(DESIGN_HZ, 1), rng.uniform(4, 16)
+    return apply_filter(samples, design(1 / np.sqrt(1 + (low_hz / hz) ** order + (hz / high_hz) ** order)))
+
+
+def overdriven(samples: Floats, rng: np.random.Generator) -> Floats:
+    """Hard or soft clipping, from a touch to nearly all of the waveform."""
+    driven = samples * np.exp(rng.uniform(np.log(0.3), np.log(6))) / max(float(samples.std()), 1e-12)
+    return 0.1 * (np.clip(driven, -1, 1) if rng.random() < 0.6 else np.tanh(driven))
+
+
+def reflected(samples: Floats, rng: np.random.Generator) -> Floats:
+    """Strong reflections from a desk or a case, which cut a comb of notches into the spectrum."""
+    taps = np.zeros(RATE // 20)
+    count = rng.integers(1, 4)
+    taps[np.exp(rng.uniform(np.log(4), np.log(len(taps)), count)).astype(int)] = rng.choice(
+        [-1, 1], count
+    ) * rng.uniform(0.5, 1, count)
+    taps[0] = 1
+    return apply_filter(samples, taps, origin=0)
+
+
+def resonant(samples: Floats, rng: np.random.Generator) -> Floats:
+    """A poor microphone, with deep colouring and sharp peaks."""
+    octaves, gains_db = np.log2(np.maximum(DESIGN_HZ, 1)), np.zeros(len(DESIGN_HZ))
+    for centre in rng.uniform(np.log2(200), np.log2(6000), rng.integers(1, 5)):
+        gains_db += rng.uniform(-15, 20) * np.exp(-0.5 * ((octaves - centre) / rng.uniform(0.05, 0.4)) ** 2)
+    return random_equaliser(apply_filter(samples, design(10 ** (gains_db / 20))), rng, spread_db=7)
+
+
+def distant(samples: Floats, rng: np.random.Generator) -> Floats:
+    """The far end of a hall."""
+    return reverberate(samples, rng, rt60_s=rng.uniform(0.4, 1.6), direct_ratio_db=rng.uniform(-10, 0))
+
+
+def whispered(samples: Floats, rng: np.random.Generator) -> Floats:
+    """Each frame's spectral envelope, sounded by noise in place of the vocal folds."""
+    hop, window = _WHISPER_FRAME // 2, np.sin(np.pi * np.arange(_WHISPER_FRAME, dtype=np.float32) / _WHISPER_FRAME)
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, (hop, 2 * hop)), _WHISPER_FRAME)[::hop]
+    magnitudes = np.abs(fft.rfft(frames * window))
+    cepstra = fft.dct(np.log(magnitudes + 1e-6 * magnitudes.max() + 1e-20), norm="ortho")[:, :_WHISPER_CEPSTRA]
+    envelopes = np.exp(fft.idct(cepstra, n=hop + 1, norm="ortho"))
+    envelopes /= np.sqrt(1 + (rng.uniform(100, 600) / np.maximum(fft.rfftfreq(_WHISPER_FRAME, 1 / RATE), 1)) ** 4)
+    breath = fft.irfft(envelopes * np.exp(2j * np.pi * rng.random(envelopes.shape, np.float32))) * window
+    return (breath[1:, :hop] + breath[:-1, hop:]).ravel()[: len(samples)]
+
+
+def coarse(samples: Floats, rng: np.random.Generator) -> Floats:
+    """Too few bits, or too low a rate with no filter before it."""
+    if rng.random() < 0.5:
+        held = rng.integers(2, 5)
+        return samples[::held].repeat(held)[: len(samples)]
+    step = rng.uniform(0.2, 1.5) * max(float(samples.std()), 1e-12)
+    return np.rint(samples / step) * step
+
+
+DISTORTIONS: tuple[Callable[[Floats, np.random.Generator], Floats], ...] = (
+    *(narrow_band, narrow_band, overdriven, overdriven),  # the commonest in practice count twice
+    *(reflected, resonant, distant, whispered, coarse),
+)

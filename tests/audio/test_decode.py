@@ -1,0 +1,147 @@
+import av
+import numpy as np
+import pytest
+from voices import RATE, encode, save, talk
+
+from samevoice import InputError
+from samevoice.audio.decode import read_audio, stated_duration_s
+
+SPEECH = talk(0, 4)
+CODINGS = {
+    "a.wav": ("pcm_s24le", 44100),
+    "a.flac": ("flac", 48000),
+    "a.mp3": ("libmp3lame", 44100),
+    "a.opus": ("libopus", 48000),
+    "a.m4a": ("aac", 32000),
+    "a.aiff": ("pcm_s16be", 22050),
+    "a.webm": ("libopus", 48000),
+}
+
+
+def likeness(first, second):
+    n = min(len(first), len(second))
+    return np.corrcoef(first[:n], second[:n])[0, 1]
+
+
+@pytest.mark.parametrize("name", CODINGS)
+def test_each_format_gives_the_same_samples(tmp_path, name):
+    samples = read_audio(encode(tmp_path / name, SPEECH, *CODINGS[name]))
+    assert samples.dtype == np.float32
+    assert len(samples) == pytest.approx(len(SPEECH), abs=800)
+    assert likeness(samples, SPEECH) > 0.97
+    assert stated_duration_s(tmp_path / name) == pytest.approx(4, abs=0.1)
+
+
+@pytest.mark.parametrize("name", CODINGS)
+def test_a_file_cut_short_is_refused(tmp_path, name):
+    path = encode(tmp_path / name, SPEECH, *CODINGS[name])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 5])
+    with pytest.raises(InputError, match=f"{name}: .*(cut short|damaged)"):
+        read_audio(path)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.opus", "a.mp3", "a.m4a"])
+def test_a_late_span_is_the_same_as_cutting_the_whole(tmp_path, name):
+    path = encode(tmp_path / name, np.tile(SPEECH, 4), *CODINGS[name])
+    span = read_audio(path, start_s=12.5, end_s=14)
+    assert len(span) == 1.5 * RATE
+    assert likeness(span, read_audio(path)[200_000:]) > 0.9
+
+
+def test_a_wav_written_to_a_pipe_is_whole(tmp_path):
+    data = bytearray(save(tmp_path / "a.wav", SPEECH).read_bytes())
+    data[4:8] = data[40:44] = b"\xff" * 4
+    (tmp_path / "a.wav").write_bytes(data)
+    assert len(read_audio(tmp_path / "a.wav")) == len(SPEECH)
+
+
+def test_the_contents_decide_and_not_the_name(tmp_path):
+    path = encode(tmp_path / "a.flac", SPEECH, "flac", RATE).rename(tmp_path / "pipe:0 é.wav")
+    assert likeness(read_audio(path), SPEECH) > 0.999
+
+
+def test_a_playlist_opens_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "a.wav", SPEECH)
+    (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile a.wav\n")
+    with pytest.raises(InputError, match="not audio"):
+        read_audio("list.wav")
+
+
+def test_a_video_gives_its_sound_and_one_without_is_refused(tmp_path):
+    for name, with_sound in (("talk.mkv", True), ("mute.mkv", False)):
+        with av.open(str(tmp_path / name), "w") as container:
+            video = container.add_stream("mpeg4", rate=1, width=16, height=16)
+            sound = container.add_stream("flac", rate=RATE, layout="mono") if with_sound else None
+            container.mux(video.encode(av.VideoFrame(16, 16, "yuv420p")) + video.encode(None))
+            if sound:
+                frame = av.AudioFrame.from_ndarray(SPEECH[None], format="flt", layout="mono")
+                frame.rate, frame.pts = RATE, 0
+                container.mux(sound.encode(frame) + sound.encode(None))
+    assert likeness(read_audio(tmp_path / "talk.mkv"), SPEECH) > 0.999
+    with pytest.raises(InputError, match="no audio track"):
+        read_audio(tmp_path / "mute.mkv")
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        SPEECH.astype(np.float64),
+        SPEECH.tolist(),
+        (SPEECH * 32768).astype(np.int16),
+        (SPEECH * 2**31).astype(np.int32),
+        (SPEECH * 32768 + 32768).astype(np.uint16),
+        SPEECH[None],
+        np.stack([SPEECH, SPEECH]),
+        np.stack([SPEECH, SPEECH], axis=1),
+        np.stack([SPEECH, -SPEECH], axis=1),
+    ],
+)
+def test_arrays_of_any_type_and_layout_give_the_same_samples(samples):
+    np.testing.assert_allclose(read_audio((samples, RATE)), SPEECH, atol=1e-4)
+
+
+def test_a_dead_channel_is_no_obstacle():
+    hiss = 1e-4 * np.random.default_rng(0).standard_normal(len(SPEECH))
+    assert likeness(read_audio((np.stack([hiss, SPEECH]), RATE)), SPEECH) > 0.999
+
+
+def test_two_microphones_in_one_room_are_mixed():
+    assert len(read_audio((np.stack([SPEECH, np.roll(SPEECH, 37)]), RATE))) == len(SPEECH)
+
+
+def test_a_call_needs_its_channel_named():
+    call = np.stack([SPEECH, talk(1, 4)])
+    with pytest.raises(InputError, match="--channel"):
+        read_audio((call, RATE))
+    np.testing.assert_array_equal(read_audio((call, RATE), channel=2), call[1])
+    with pytest.raises(InputError, match="no channel 3"):
+        read_audio((call, RATE), channel=3)
+
+
+@pytest.mark.parametrize(
+    ("audio", "options", "cause"),
+    [
+        ((np.zeros(0), RATE), {}, "no samples"),
+        ((np.append(SPEECH, np.nan), RATE), {}, "NaN"),
+        ((np.append(SPEECH, np.inf), 48000), {}, "NaN"),
+        ((SPEECH, 16), {}, "sample rate"),
+        ((np.zeros((2, 2, 2)), RATE), {}, "3 axes"),
+        (SPEECH, {}, "rate in Hz"),
+        ((SPEECH, RATE), {"start_s": 3, "end_s": 2}, "empty or negative"),
+        ((SPEECH, RATE), {"start_s": 30}, "ends before 30 s"),
+    ],
+)
+def test_bad_samples_are_refused(audio, options, cause):
+    with pytest.raises(InputError, match=cause):
+        read_audio(audio, **options)
+
+
+def test_sphere_files_equal_their_wav(reference_data):
+    folder = reference_data / "samples/audio"
+    for sphere, wav in (("123_1pcle_shn.sph", "123_1pcle.wav"), ("123_2alaw.sph", "123_2alaw.wav")):
+        np.testing.assert_array_equal(read_audio(folder / sphere, channel=1), read_audio(folder / wav, channel=1))
+    with pytest.raises(InputError, match="mu-law shorten"):
+        read_audio(folder / "123_1ulaw_shn.sph")
+    for path in set(folder.iterdir()) - {folder / "123_1ulaw_shn.sph"}:
+        assert len(read_audio(path, channel=1)) >= RATE

@@ -1,0 +1,156 @@
+import hashlib
+from dataclasses import replace
+from types import SimpleNamespace
+
+import huggingface_hub
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import numpy_helper
+from voices import RATE, make_corpus, talk
+
+import samevoice
+from samevoice import InputError
+from samevoice.audio.decode import read_audio
+from samevoice.extractors.hub import HubFile
+from samevoice.extractors.network import WINDOW_FRAMES, Network
+from samevoice.features.analysis import analyse
+from samevoice.training.recipe import load_recipe
+
+QUICK = "made_noises = 2\n[development]\ncopies = 1\n[calibration]\nn_splits = 1\n"
+
+
+def make_network(path, seed=0, n_bands=80):
+    """A random layer, pooled over time."""
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["": 17]>
+        net (float[n, t, {n_bands}] feats) => (float[n, 24] embs) {{
+            hidden = MatMul(feats, weights)
+            active = Relu(hidden)
+            pooled = ReduceMean<axes = [1], keepdims = 0>(active)
+            embs = MatMul(pooled, head)
+        }}"""
+    )
+    rng = np.random.default_rng(seed)
+    for name, shape in (("weights", (n_bands, 64)), ("head", (64, 24))):
+        model.graph.initializer.append(numpy_helper.from_array(rng.standard_normal(shape, np.float32), name))
+    onnx.save(model, path)
+    return path
+
+
+def plain_loop(weights, frames):
+    session = onnxruntime.InferenceSession(weights)
+    return session.run(None, {session.get_inputs()[0].name: frames[None]})[0][0]
+
+
+def cosine(first, second):
+    return first @ second / np.linalg.norm(first) / np.linalg.norm(second)
+
+
+def check_embed_against_plain_loop(cli, weights, audio, out):
+    assert cli("embed", audio, "--extractor", "campplus", "--weights", weights, "-o", out).status == 0
+    frames = analyse(read_audio(audio), load_recipe("campplus").front_end).frames
+    assert cosine(samevoice.read_embeddings(out).vectors[0], plain_loop(weights, frames)) > 0.9999
+
+
+def test_embeddings_match_a_plain_loop(cli, corpus, tmp_path):
+    check_embed_against_plain_loop(cli, make_network(tmp_path / "n.onnx"), corpus / "s00/a/0.wav", tmp_path / "e.npz")
+
+
+def test_campplus_embeddings_match_a_plain_loop(cli, corpus, reference_data, tmp_path):
+    weights = reference_data / "models/campplus.onnx"
+    check_embed_against_plain_loop(cli, weights, corpus / "s00/a/0.wav", tmp_path / "e.npz")
+
+
+def test_a_long_recording_goes_through_in_windows(tmp_path):
+    weights = make_network(tmp_path / "n.onnx")
+    frames = np.random.default_rng(0).standard_normal((3 * WINDOW_FRAMES - 3, 80), np.float32)
+    network, lengths = Network(path=str(weights)), []
+    session = network._session
+    network.__dict__["_session"] = SimpleNamespace(
+        get_inputs=session.get_inputs,
+        get_outputs=session.get_outputs,
+        run=lambda names, feeds: lengths.append(feeds["feats"].shape[1]) or session.run(names, feeds),
+    )
+    assert cosine(network.summarise(frames), plain_loop(weights, frames)) > 0.9999
+    assert lengths == [WINDOW_FRAMES - 1] * 3
+
+
+def test_a_system_on_any_network_refuses_other_weights_and_another_front_end(cli, corpus, tmp_path, monkeypatch):
+    weights, system = make_network(tmp_path / "n.onnx"), tmp_path / "out.system"
+    (tmp_path / "r.toml").write_text(f'base = "onnx"\n{QUICK}')
+    assert cli("train", corpus, "--recipe", tmp_path / "r.toml", "--weights", weights, "-o", system).status == 0
+    assert str(tmp_path).encode() not in system.read_bytes()
+    command = ("compare", corpus / "s00/a/0.wav", corpus / "s01/b/0.wav", "--json", "--system", system)
+    assert cli(*command).refused("--weights")
+    assert cli(*command, "--weights", make_network(tmp_path / "other.onnx", seed=1)).refused("other.onnx", "is not the")
+    assert cli(*command, "--weights", make_network(tmp_path / "narrow.onnx", n_bands=40)).refused("narrow.onnx", "40")
+    assert cli(*command, "--weights", tmp_path / "r.toml").refused("r.toml", "not an ONNX")
+    monkeypatch.setenv("SAMEVOICE_WEIGHTS", str(weights))
+    assert cli(*command).json == cli(*command, "--weights", weights).json
+    extractor = samevoice.load(system).extractor
+    with pytest.raises(InputError, match="is not the network"):
+        replace(extractor, front_end=replace(extractor.front_end, mean_normalise=False)).embed(
+            [np.ones((99, 80), "f4")]
+        )
+
+
+def test_a_download_is_cached_and_its_hash_checked(tmp_path, monkeypatch):
+    path, fetched = tmp_path / "n.onnx", []
+
+    def fetch(*names, revision):
+        fetched.append((*names, revision))
+        path.write_bytes(b"weights")
+        return str(path)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fetch)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: str(path) if fetched else None)
+    file = HubFile("someone/models", "n.onnx", "abc", hashlib.sha256(b"weights").hexdigest())
+    assert file.download() == file.download() == path
+    assert fetched == [("someone/models", "n.onnx", "abc")]
+    path.write_bytes(b"damaged")
+    with pytest.raises(InputError, match="SHA-256"):
+        file.download()
+
+
+def test_being_offline_gets_one_line(cli, corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    outcome = cli("embed", corpus, "--extractor", "resnet34", "-o", tmp_path / "e.npz")
+    assert outcome.refused("voxceleb_resnet34_LM.onnx", "could not be reached", "--weights")
+
+
+def test_a_network_trains_resumes_and_runs_as_onnx(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    from samevoice.training.neural import trainer
+
+    corpus = make_corpus(tmp_path / "c", range(10), files=1, seconds=4)
+    (tmp_path / "r.toml").write_text(
+        f'base = "compact"\n{QUICK}[network]\nchannels = [8, 8, 8]\nwidth = 32\ndim = 16\nspeeds = [1]\n'
+        "batch_size = 12\nsteady_steps = 40\nsettling_steps = 10\nlearning_rate = 0.03\n"
+    )
+    monkeypatch.setattr(trainer, "CHECKPOINT_STEPS", 15)
+    losses, step = {}, trainer.Trainer.step
+
+    def train(name, stop_at=None):
+        def spy(self, number, *rest):
+            if number == stop_at:
+                raise KeyboardInterrupt
+            losses[number] = step(self, number, *rest)
+            return losses[number]
+
+        losses.clear()
+        monkeypatch.setattr(trainer.Trainer, "step", spy)
+        return samevoice.train(corpus, tmp_path / name, recipe=tmp_path / "r.toml").system
+
+    whole = train("whole")
+    assert np.mean([losses[number] for number in range(40, 50)]) < 0.7 * np.mean(
+        [losses[number] for number in range(10)]
+    )
+    with pytest.raises(KeyboardInterrupt):
+        train("resumed", stop_at=35)
+    train("resumed")
+    assert min(losses) == 30
+    audio = talk(20, 3), RATE
+    assert cosine(whole.embed(audio), samevoice.load(tmp_path / "resumed").embed(audio)) > 0.9999

@@ -1,0 +1,79 @@
+import pytest
+
+from samevoice import InputError
+from samevoice.formats.audio_files import find_audio
+from samevoice.formats.corpus import read_corpus
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def labels(path):
+    return [(each.id, each.speaker, each.session, each.sex) for each in read_corpus(path)]
+
+
+def test_a_folder_gives_relative_ids_and_skips_what_is_not_audio(tmp_path):
+    touch(tmp_path / "c", "007/x/1.WAV", "007/y/1.flac", "NA/1.mp3", "NA/.1.mp3", "NA/notes.txt", ".git/a/1.wav")
+    (tmp_path / "speakers.tsv").write_text("Speaker\tGender\r\n007\tMale\r\nNA\tF\r\n")
+    assert labels(tmp_path / "c") == [
+        ("007/x/1.WAV", "007", "x", "m"),
+        ("007/y/1.flac", "007", "y", "m"),
+        ("NA/1.mp3", "NA", None, "f"),
+    ]
+
+
+def test_librispeech_gives_the_sexes_in_its_own_file(tmp_path):
+    touch(tmp_path / "dev-clean", "84/1/84-1-0.flac", "174/2/174-2-0.flac")
+    (tmp_path / "SPEAKERS.TXT").write_text(
+        ";ID |SEX| SUBSET\n84   | F | dev-clean | 8.02 | A|B\n174  | M | x | 1 | C\n"
+    )
+    assert [row[3] for row in labels(tmp_path / "dev-clean")] == ["m", "f"]
+
+
+def test_links_are_followed_but_not_round_in_circles(tmp_path):
+    touch(tmp_path, "c/a/1.wav", "elsewhere/1.wav")
+    (tmp_path / "c/b").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "c/a/loop").symlink_to(tmp_path / "c")
+    assert list(find_audio([tmp_path / "c"])) == ["a/1.wav", "b/1.wav"]
+
+
+def test_two_recordings_with_one_id_are_refused(tmp_path):
+    touch(tmp_path, "a/1.wav", "b/1.wav")
+    with pytest.raises(InputError, match="same id"):
+        find_audio([tmp_path / "a", tmp_path / "b"])
+
+
+def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
+    touch(tmp_path, "my clips/é 1.wav")
+    text = "\ufeffOur corpus\r\n\r\nSex;Speaker;Path\r\nFemale;007;my clips/é 1.wav\r\n;;\r\n;NA;b.wav\r\n"
+    (tmp_path / "c.csv").write_bytes(text.encode())
+    assert labels(tmp_path / "c.csv") == [("b.wav", "NA", None, None), ("my clips/é 1.wav", "007", None, "f")]
+    assert read_corpus(tmp_path / "c.csv")[1].path == tmp_path / "my clips/é 1.wav"
+
+
+def test_a_kaldi_folder_honours_segments(tmp_path):
+    files = {"wav.scp": "r1 /a b.wav\n", "segments": "u1 r1 0 2.5\nu2 r1 3 -1\n", "utt2spk": "u1 x\nu2 y\n"}
+    for name, text in (files | {"spk2gender": "x f\ny m\n"}).items():
+        (tmp_path / name).write_text(text)
+    assert labels(tmp_path) == [("u1", "x", "r1", "f"), ("u2", "y", "r1", "m")]
+    spans = [(each.path.name, each.start_s, each.end_s) for each in read_corpus(tmp_path)]
+    assert spans == [("a b.wav", 0, 2.5), ("a b.wav", 3, None)]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"wav.scp": "u1 sox a.sph -t wav - |\n", "utt2spk": "u1 x\n"}, "line 1 is a command"),
+        ({"wav.scp": "u1 a.wav\nu2 b.wav\n", "utt2spk": "u1 x\n"}, "no speaker for u2"),
+        ({"1.wav": ""}, "no speaker's folder"),
+        ({"notes.txt": ""}, "no audio files"),
+    ],
+)
+def test_a_bad_corpus_is_refused(tmp_path, files, cause):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_corpus(tmp_path)
