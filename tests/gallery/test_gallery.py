@@ -160,7 +160,7 @@ def test_threads_share_a_gallery(gallery, said):
 def test_another_extractor_is_refused_and_another_back_end_is_not(gallery, system, said, tmp_path):
     verifier, extractor = system.verifier, system.extractor
     other = replace(verifier, extractor=replace(extractor, fingerprint=extractor.fingerprint[::-1]))
-    with pytest.raises(InputError, match="made with another extractor, that of the System small"):
+    with pytest.raises(InputError, match="made with another extractor, that of another System named small"):
         Gallery(tmp_path / "g.db", replace(system, verifier=other))
     adapted = replace(verifier, backend=verifier.backend.adapt(said(0, *range(24)).values))
     result = Gallery(tmp_path / "g.db", replace(system, verifier=adapted)).verify("t0", said(0, 2))

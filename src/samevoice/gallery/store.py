@@ -142,8 +142,9 @@ class Store:
 
     def _checked(self, tables: Tables) -> Tables:
         if self._origin and (stored := tables.origin()) and not stored.matches(self._origin):
+            which = "another System named" if stored.system == self._origin.system else "the System"
             raise InputError(
-                f"{self.path}: was made with another extractor, that of the System {stored.system}; "
+                f"{self.path}: was made with another extractor, that of {which} {stored.system}; "
                 "give that System with --system, or enrol everyone again in a new gallery"
             )
         return tables
