@@ -89,7 +89,7 @@ def test_the_false_rejection_of_figure_1_is_mended_only_by_alpha_1_over_n():
     claimed, others = np.log(0.25), np.log([0.001, 0.2, 0.7])
 
     def over_the_mean(alpha):
-        return 3 * np.exp(ScoreRule("S7T", alpha=alpha).log_odds(claimed, others))
+        return np.exp(ScoreRule("S7T", alpha=alpha).log_odds(claimed, others))
 
     assert np.exp(likelihood_score("S3", claimed, others)) == pytest.approx(over_the_mean(1))
     assert over_the_mean(5) < over_the_mean(1) < 1 < over_the_mean(None)
@@ -97,7 +97,7 @@ def test_the_false_rejection_of_figure_1_is_mended_only_by_alpha_1_over_n():
 
 def test_the_inverse_log_mends_it_too_at_the_likelihoods_of_speech():
     claimed, others = -70 + np.log(0.25), -70 + np.log([0.001, 0.2, 0.7])
-    assert likelihood_score("S3", claimed, others) < 0 < ScoreRule("S8T").log_odds(claimed, others) + log(3)
+    assert likelihood_score("S3", claimed, others) < 0 < ScoreRule("S8T").log_odds(claimed, others)
     assert ScoreRule("S8T").exponent == pytest.approx(1 / (1.05 - 1))
 
 

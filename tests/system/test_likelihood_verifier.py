@@ -63,7 +63,7 @@ def test_the_score_is_the_mean_of_both_directions_without_the_closest_of_the_poo
         if not score.startswith("S6"):
             own, others = own.mean(), others.mean(axis=1)
         value = likelihood_score(score, own, others.T, log_epsilon=rule.log_epsilon)
-        return value - np.log(-np.expm1(value)) if rule.form.with_claimed else value
+        return value - np.log(-np.expm1(value) / (5 + rule.noise_clustering)) if rule.form.with_claimed else value
 
     found = verifier.score(sides, sides, np.array([0]), np.array([1]))[0, -1]
     assert found == pytest.approx((direction(0, 1) + direction(1, 0)) / 2, abs=1e-2)

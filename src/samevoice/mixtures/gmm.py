@@ -57,7 +57,8 @@ def exponentiate(log_densities: Floats) -> tuple[Floats, Floats]:
     """
     top = log_densities.max(axis=-2, keepdims=True)
     log_densities -= top
-    np.maximum(log_densities, _NEGLIGIBLE, out=log_densities)
+    # Against a row, and not a scalar, NumPy uses vector instructions.
+    np.maximum(log_densities, np.full(log_densities.shape[-1], _NEGLIGIBLE, np.float32), out=log_densities)
     np.exp(log_densities, out=log_densities)
     totals = np.ones(log_densities.shape[-2], np.float32) @ log_densities
     return totals, top[..., 0, :] + np.log(totals)

@@ -33,7 +33,7 @@ class Form:
     against: Literal["background", "all", "cohort"]
     pool: Literal["sum", "mean", "best", "geometric"]
     transform: Transform | None = None
-    #: Whether the sum runs from i = 0.
+    #: Whether the score is the claimed model's share of a sum from i = 0, which rises with its ratio to the mean.
     with_claimed: bool = False
     per_frame: bool = False
 
@@ -42,11 +42,11 @@ FORMS = {
     "S1": Form("background", "sum"),  # eq. 2
     "S2": Form("all", "best"),  # eq. 3
     "S3": Form("cohort", "mean"),  # eq. 4
-    "S4": Form("cohort", "sum", with_claimed=True),  # eq. 5
+    "S4": Form("cohort", "mean", with_claimed=True),  # eq. 5
     "S5": Form("cohort", "geometric"),  # eq. 6
     "S6": Form("cohort", "sum", per_frame=True),  # eq. 7
-    "S7T": Form("cohort", "sum", "power", with_claimed=True),  # eq. 10
-    "S8T": Form("cohort", "sum", "inverse log", with_claimed=True),  # eq. 11
+    "S7T": Form("cohort", "mean", "power", with_claimed=True),  # eq. 10
+    "S8T": Form("cohort", "mean", "inverse log", with_claimed=True),  # eq. 11
 }
 #: Each score, then its noise-clustering form (eq. 8 and 12).
 SCORE_NAMES = tuple(name + suffix for name in FORMS for suffix in ("", "nc"))
@@ -88,10 +88,15 @@ class ScoreRule:
         paper's sum is n_frames times that. S7 and S8, which saturate at 1, are given as their logs.
         """
         odds = self.log_odds(claimed, others)
-        return -np.logaddexp(0, -odds) if self.form.with_claimed else odds
+        if not self.form.with_claimed:
+            return odds
+        return -np.logaddexp(0, np.log(np.shape(others)[-1] + self.noise_clustering) - odds)
 
     def log_odds(self, claimed: ArrayLike, others: ArrayLike) -> Floats:
-        """The score without the claimed model in its sum: the same ranking with no ceiling, which suits calibration."""
+        """The score's ranking with no ceiling, which suits calibration.
+
+        S4, S7 and S8 become the log ratio to the mean of the others, as in the paper's Figure 2.
+        """
         return self._given_epsilon(claimed, others)(self.log_epsilon)
 
     def fitted(self, claimed: ArrayLike, others: ArrayLike, targets: ArrayLike, *, fit_alpha: bool = False) -> Self:

@@ -74,7 +74,7 @@ class SpeakerModels:
         _check(frames, width // 2)
         result = np.empty((len(self if chosen is None else chosen), len(frames)), np.float32)
         for columns in spans(len(frames), min(_BLOCK_FRAMES, max(BLOCK_CELLS // size, 256))):
-            expanded = expand(frames[columns]).T
+            expanded = np.ascontiguousarray(expand(frames[columns]).T)
             for rows in spans(len(result), max(BLOCK_CELLS // (size * expanded.shape[1]), 1)):
                 block = self.coefficients[rows if chosen is None else chosen[rows]]
                 densities = (block.reshape(-1, width) @ expanded).reshape(len(block), size, -1)

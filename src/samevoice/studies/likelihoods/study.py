@@ -32,7 +32,9 @@ FEWEST_FITTING = 3
 ENOUGH_WITH_SESSIONS = 10
 
 PAPER, GROUP, DISJOINT, WHOLE_POOL = map(Protocol, ("closest", "same-group", "disjoint", "disjoint-all"))
-READINGS = tuple(Protocol(constants=each) for each in ("literal-alpha", "fitted-alpha", "paper-epsilon"))
+LITERAL_ALPHA, FITTED_ALPHA = Protocol(constants="literal-alpha"), Protocol(constants="fitted-alpha")
+PAPER_EPSILON = Protocol(constants="paper-epsilon")
+READINGS = LITERAL_ALPHA, FITTED_ALPHA, PAPER_EPSILON
 NOISY, NOISY_REFITTED = Protocol(probes="noisy"), Protocol(probes="noisy", constants="noisy-epsilon")
 NON_SPEECH = Protocol(probes="non-speech")
 

@@ -11,12 +11,15 @@ from samevoice.studies.likelihoods.study import (
     ADAPTED,
     BASELINE,
     DISJOINT,
+    FITTED_ALPHA,
     GROUP,
     KINDS,
+    LITERAL_ALPHA,
     NOISY,
     NOISY_REFITTED,
     NON_SPEECH,
     PAPER,
+    PAPER_EPSILON,
     READINGS,
     RECIPE,
     SIZES,
@@ -55,17 +58,17 @@ def file_rows(study: LikelihoodStudy) -> dict[str, list[dict[str, object]]]:
 def tables(study: LikelihoodStudy) -> dict[str, Table]:
     """By the names that the report's template uses. A table whose protocol was left out is missing."""
     largest, cohorts = (BASELINE, "VQ 64"), {"closest": PAPER, "same group": GROUP}
-    readings = dict(
-        zip(("as read", "alpha = n or m", "alpha fitted", "paper's epsilon"), (PAPER, *READINGS), strict=True)
-    )
+    alphas = {"as read": PAPER, "n and m": LITERAL_ALPHA, "fitted": FITTED_ALPHA}
+    epsilons = {"fitted": PAPER, "the paper's": PAPER_EPSILON}
     pools = {"closed group": PAPER, "disjoint": DISJOINT, "whole pool": WHOLE_POOL}
-    noises = {"clean": PAPER, "noisy": NOISY, "epsilon refitted": NOISY_REFITTED, "non-speech": NON_SPEECH}
+    noises = {"clean": PAPER, "noisy": NOISY, "refitted": NOISY_REFITTED, "non-speech": NON_SPEECH}
     wanted = {
         "table_1": {title: (title, PAPER) for title in TRAINED},
         "table_2": _crossed(TRAINED[: len(SIZES)], cohorts),
         "disjoint": {title: (title, DISJOINT) for title in TRAINED},
         "adapted": _crossed((ADAPTED, RECIPE), pools),
-        "readings": _crossed(largest, readings),
+        "alphas": _crossed(largest, alphas),
+        "epsilons": _crossed(largest, epsilons),
         "noise": _crossed(largest, noises),
     }
     found = {name: _by_score(study, columns) for name, columns in wanted.items()}
@@ -104,7 +107,10 @@ def _by_score(study: LikelihoodStudy, columns: Mapping[str, Column]) -> Table:
             return Figure("")
         return _eer(outcome) if outcome.accepted is None else figure("fmr", outcome.accepted)
 
-    rows = [(score, [cell(study.outcomes.get((*each, score))) for each in columns.values()]) for score in SCORE_NAMES]
+    # The paper's protocol is the one that others are set beside, so its column alone does not earn a score a row.
+    others = [protocol for _, protocol in columns.values() if protocol != PAPER] or [PAPER]
+    shown = [score for score in SCORE_NAMES if any(score in protocol.scores for protocol in others)]
+    rows = [(score, [cell(study.outcomes.get((*each, score))) for each in columns.values()]) for score in shown]
     return Table(["Score", *columns], rows)
 
 
