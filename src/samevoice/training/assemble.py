@@ -132,10 +132,10 @@ def refit_candidates(start: System, recipe: Recipe) -> Candidates:
     """The ways of fitting the Verifier of `start` to new development data."""
     if isinstance(old := start.verifier, LikelihoodVerifier):
         # The recipe says how to score, and whether epsilon is to be fitted anew. The models stay of the same kind.
-        kept = asdict(old.background.settings) | {"frame_step": old.settings.frame_step}
-        settings = replace(recipe.likelihood or old.settings, **kept)
+        kept = asdict(old.background.settings)
+        settings = replace(recipe.likelihood or old.settings, frame_step=old.settings.frame_step, **kept)
         return {settings.score: partial(fit_likelihood_verifier, old.front_end, settings, old.background)}
-    backend = start.verifier.backend
+    backend = start.embedder.backend
     backends = {"its Backend": lambda _: backend, "adapted Backend": lambda data: backend.adapt(data.prints.values)}
     return embedding_candidates(start.extractor, backends, recipe.cohort)
 

@@ -122,14 +122,14 @@ def run_fold(setup: Setup, protocols: Sequence[Protocol], fold: Fold, material: 
     np.fill_diagonal(distances, np.inf)
     bench = _Bench(setup, fold, material, models + background.model, distances)
     fitted = bench.fit(protocols)
-    results = {}
+    results: dict[Protocol, Scored] = {}
     for kind in dict.fromkeys(protocol.probes for protocol in protocols):
         results |= bench.test(kind, {protocol: each for protocol, each in fitted.items() if protocol.probes == kind})
     return results
 
 
 #: For each score, its constants and its calibration.
-_Fitted = Mapping[str, tuple[ScoreRule, Calibration]]
+_Fitted = dict[str, tuple[ScoreRule, Calibration]]
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def _talker(
         return [analyse(piece, front_end).frames.astype(np.float16) for piece in pieces]
 
     rng = np.random.default_rng([seed, zlib.crc32(takes[0].speaker.encode(errors="surrogateescape"))])
-    noisy = [add_noise(piece, noises[rng.integers(len(noises))], NOISY_SNR_DB, rng=rng) for piece in probes]
+    noisy = [add_noise(piece, noises[int(rng.integers(len(noises)))], NOISY_SNR_DB, rng=rng) for piece in probes]
     return Talker(
         takes[0].speaker,
         takes[0].sex,

@@ -31,7 +31,8 @@ FEWEST_FITTING = 3
 #: Targets are all cross-session if half of the speakers, or this many, have two sessions.
 ENOUGH_WITH_SESSIONS = 10
 
-PAPER, GROUP, DISJOINT, WHOLE_POOL = map(Protocol, ("closest", "same-group", "disjoint", "disjoint-all"))
+PAPER, GROUP = Protocol("closest"), Protocol("same-group")
+DISJOINT, WHOLE_POOL = Protocol("disjoint"), Protocol("disjoint-all")
 LITERAL_ALPHA, FITTED_ALPHA = Protocol(constants="literal-alpha"), Protocol(constants="fitted-alpha")
 PAPER_EPSILON = Protocol(constants="paper-epsilon")
 READINGS = LITERAL_ALPHA, FITTED_ALPHA, PAPER_EPSILON

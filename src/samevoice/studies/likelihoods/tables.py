@@ -41,8 +41,7 @@ FILES = {
     "noise.csv": [NOISY, NOISY_REFITTED, NON_SPEECH],
     "adapted.csv": [],
 }
-#: The protocol of each baseline, with the protocol and the score that did best on LibriSpeech dev-clean. In both,
-#: GMM 64 trained for each speaker did better there than any adapted model.
+#: The protocol of each baseline, with the protocol and the score that did best on LibriSpeech dev-clean.
 CHOSEN = {"closed group": (PAPER, PAPER, "S2"), "strangers": (DISJOINT, WHOLE_POOL, "S3")}
 
 
@@ -89,7 +88,7 @@ def curves(study: LikelihoodStudy) -> dict[str, Systems]:
             ("GMM 64, noisy probes", BASELINE, NOISY),
         )
     }
-    plots |= {f"Our best configuration: {name}": _steps(name) for name in CHOSEN}
+    plots |= {f"The score and MAP: {name}": _steps(name) for name in CHOSEN}
     return {
         title: {label: trials for label, key in keys.items() if (trials := study.outcomes[key].trials)}
         for title, keys in plots.items()
@@ -156,7 +155,7 @@ def _steps(name: str) -> dict[str, tuple[str, Protocol, str]]:
     words = score + " over the whole pool" * (chosen == WHOLE_POOL)
     return {
         "S3, GMM 64": (BASELINE, plain, "S3"),
-        f"the score alone, {words} (our choice)": (BASELINE, chosen, score),
+        f"the score alone, {words} (chosen on dev-clean)": (BASELINE, chosen, score),
         "MAP alone": (ADAPTED, plain, "S3"),
         "the score and MAP": (ADAPTED, chosen, score),
         "both, with the front end and size of the recipe gmm": (RECIPE, chosen, score),
