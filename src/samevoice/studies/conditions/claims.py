@@ -164,6 +164,10 @@ def _beyond(outcome: Outcome) -> Iterator[Finding]:
     cas, numbers = outcome.results["cas"], _numbers(outcome.results["cas"])
     ours, theirs = (rows_of(results, "min_cllr", numbers) for results in (outcome.results["quality-full"], cas))
     yield _count("Conditions where quality-full has a lower min Cllr than cas", ours[:, 0] < theirs[:, 0])
+    if all(outcome.without_hardest.values()):
+        full, plain = (outcome.without_hardest[name][POOLED].values("min_cllr") for name in ("quality-full", "cas"))
+        title = "quality-full over cas: gain in pooled min Cllr without the two speakers that cas misses most"
+        yield Finding.of(title, _gain(full, plain), "gain")
     title = "cas: what a perfect calibration for each condition would gain in pooled min Cllr"
     yield Finding.of(title, _gain(theirs.mean(axis=0), cas[POOLED].values("min_cllr")), "gain")
 

@@ -70,7 +70,8 @@ def noise_sources(noises: Noises) -> object:
 def embed_take(take: Take, noises: Noises, extractor: Extractor, seed: int) -> TakeGrid:
     first = take.parts[0]
     name = zlib.crc32(f"{first.id} {first.start_s}".encode(errors="surrogateescape"))
-    conditions, measures = [], []
+    conditions: list[int] = []
+    measures: list[Floats] = []
 
     def frames() -> Iterator[Floats]:
         for condition, analyses in analyse_grid(take.read(), noises, extractor.front_end, [seed, name]):

@@ -77,9 +77,9 @@ class Experiment:
 
     @property
     def top_c(self) -> int:
-        """The paper gives none. This is 4n, or one condition's share of the cohort if that is more."""
+        """The paper gives none. Half of one condition's share of the cohort did best on held-out development speakers."""
         rows = len(self.dev.prints)
-        return min(max(4 * MATCHED_TOP_N, rows // len(np.unique(self.dev.labels.conditions))), rows // 4)
+        return min(max(2 * MATCHED_TOP_N, rows // len(np.unique(self.dev.labels.conditions)) // 2), rows // 4)
 
     def llrs(self) -> Scores:
         """The calibrated LLRs of `ALL_METHODS`."""
@@ -99,12 +99,12 @@ class Experiment:
 
     def settings(self) -> list[Setting]:
         """The sizes to sweep, as far as the cohort allows."""
-        most_n = min(int(np.sum(self.dev.labels.conditions == CLEAN_FULL)), self.top_c)
+        n_takes = int(np.sum(self.dev.labels.conditions == CLEAN_FULL))
         by_n = [
             Setting("top_n", method, top_n, self.top_c if method == "quality" else None)
             for method in ("cas", "uas", "quality")
             for top_n in TOP_NS
-            if top_n <= most_n
+            if top_n <= (self.top_c if method == "quality" else n_takes)
         ]
         sizes = [top_c for top_c in TOP_CS if top_c <= len(self.dev.prints)]
         return by_n + [Setting("top_c", "quality", MATCHED_TOP_N, top_c) for top_c in sizes]

@@ -13,7 +13,7 @@ from samevoice.degradation.conditions import ADDED_NOISES, TABLE_1, Condition
 from samevoice.features.measures import MEASURES
 from samevoice.formats.stored import fingerprint
 from samevoice.metrics.bootstrap import MIN_SPEAKERS, Resampled, draw_speakers, resample_metrics
-from samevoice.metrics.summary import Metrics, evaluate
+from samevoice.metrics.summary import Metrics, evaluate, log_loss
 from samevoice.parallel import map_blocks
 from samevoice.progress import track
 from samevoice.studies.conditions.methods import Experiment, Scores, Setting, trial_cosines
@@ -45,6 +45,8 @@ class Measured:
 @dataclass(frozen=True)
 class Outcome:
     results: dict[str, dict[Group, Measured]]
+    #: Pooled `cas` and `quality-full`, without the two speakers whose target trials cost `cas` the most.
+    without_hardest: dict[str, dict[Group, Measured]]
     #: Scores without normalisation on the development grid, whose noises are not those of the test.
     dev_baseline: dict[Group, Measured]
     #: For each kind of q-vector: Figure 1 for each test speaker and for each development speaker, and Figure 5.
@@ -81,6 +83,7 @@ def run(experiment: Experiment, stages: Stages, resamples: int) -> Outcome:
     high_range_db = test.prints.measures[:, MEASURES.index("high_range_db")]
     return Outcome(
         results,
+        _without_hardest(llrs, test, experiment.trials, weights),
         dev_baseline,
         {method: confusion(test, vectors.test) for method, vectors in experiment.quality.items()},
         {method: confusion(dev, vectors.dev) for method, vectors in experiment.quality.items()},
@@ -144,9 +147,19 @@ def _measure(
     return {group: found for group, found in zip(groups, map_blocks(one, groups), strict=True) if found}
 
 
+def _without_hardest(
+    llrs: Mapping[str, Floats], data: Development, trials: Trials, weights: Floats
+) -> dict[str, dict[Group, Measured]]:
+    speakers = data.labels.speakers[[trials.enrolled[trials.reference], trials.probe]]
+    costs = np.bincount(speakers[0, trials.targets], log_loss(llrs["cas"][trials.targets].astype(np.float64)))
+    kept = ~np.isin(speakers, np.argsort(costs)[-2:]).any(axis=0)
+    rest = replace(trials, reference=trials.reference[kept], probe=trials.probe[kept], targets=trials.targets[kept])
+    return {method: _measure(llrs[method][kept], data, rest, [POOLED], weights) for method in ("cas", "quality-full")}
+
+
 def _mean_shifts(backend: Backend, data: Development, filled: list[int]) -> MeanShifts:
     """After LDA and before length normalisation. Small pools support only the leading dimensions."""
     projected = replace(backend.projection, length_norm=False).apply(data.prints.values)
     pools = [projected[data.labels.conditions == number - 1] for number in filled]
-    dim = min(map(len, pools))
+    dim = min(map(len, pools)) - 1
     return hotelling([pool[:, :dim] for pool in pools])

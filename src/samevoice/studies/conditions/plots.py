@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axis import Axis
-from matplotlib.colors import LogNorm, Normalize, PowerNorm
+from matplotlib.colors import Normalize, PowerNorm
 
 from samevoice.arrays import Floats, Ints
 from samevoice.degradation.conditions import DURATIONS_S, SNRS_DB, TABLE_1, Condition, NoiseKind
@@ -55,7 +55,7 @@ def baseline_plot(results: Mapping[Group, Measured], noise: NoiseKind, metric: s
 def hotelling_plot(outcome: Outcome) -> Plot:
     """Figure 3."""
     t2 = outcome.shifts.t2
-    return _pairs_plot(t2, outcome.filled, LogNorm(1, max(t2.max(), 10)), "t² (eq. 5)")
+    return _pairs_plot(t2, outcome.filled, PowerNorm(0.5, 0, t2.max()), "t² (eq. 5)")
 
 
 def significance_plot(outcome: Outcome) -> Plot:
