@@ -77,7 +77,7 @@ class Experiment:
 
     @property
     def top_c(self) -> int:
-        """The paper gives none. Half of one condition's share of the cohort did best on held-out development speakers."""
+        """The paper gives none. Half a condition's share of the cohort did best on held-out speakers."""
         rows = len(self.dev.prints)
         return min(max(2 * MATCHED_TOP_N, rows // len(np.unique(self.dev.labels.conditions)) // 2), rows // 4)
 
