@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from samevoice.errors import InputError
-from samevoice.progress import track
+from samevoice.progress import listener, track
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -86,6 +86,7 @@ def _results(function: Callable[..., Result], blocks: Sequence[Block], shared: t
 
 def _work(function: Callable[..., Result], block: Block, shared: tuple[Any, ...]) -> Result:
     _in_worker.set(True)
+    listener.set(None)  # only the outermost map reports
     return function(block, *shared)
 
 

@@ -55,6 +55,12 @@ def test_a_wav_written_to_a_pipe_is_whole(tmp_path):
     assert len(read_audio(tmp_path / "a.wav")) == len(SPEECH)
 
 
+def test_joined_and_padded_mp3_files_are_read(tmp_path):
+    data = encode(tmp_path / "a.mp3", SPEECH, *CODINGS["a.mp3"]).read_bytes()
+    (tmp_path / "a.mp3").write_bytes(data + data + bytes(2000))
+    assert len(read_audio(tmp_path / "a.mp3")) == pytest.approx(2 * len(SPEECH), rel=0.03)
+
+
 def test_the_contents_decide_and_not_the_name(tmp_path):
     path = encode(tmp_path / "a.flac", SPEECH, "flac", RATE).rename(tmp_path / "pipe:0 é.wav")
     assert likeness(read_audio(path), SPEECH) > 0.999

@@ -33,6 +33,21 @@ def test_librispeech_gives_the_sexes_in_its_own_file(tmp_path):
     assert [row[3] for row in labels(tmp_path / "dev-clean")] == ["m", "f"]
 
 
+def test_a_lone_folder_above_the_speakers_is_passed_through_and_two_are_refused(tmp_path):
+    touch(tmp_path, "dev-clean/84/1/a.flac", "dev-clean/174/2/a.flac")
+    assert [row[1:3] for row in labels(tmp_path)] == [("174", "2"), ("84", "1")]
+    touch(tmp_path, "test-clean/61/3/a.flac")
+    with pytest.raises(InputError, match="too deep"):
+        read_corpus(tmp_path)
+
+
+def test_a_table_can_name_channels_and_spans_of_one_file(tmp_path):
+    (tmp_path / "speakers.tsv").write_text("speaker\tage\nA\t30\n")
+    (tmp_path / "c.csv").write_text("path,speaker,channel,start,end\ncall.wav,A,1,0,5\ncall.wav,B,2,4.5,9\n")
+    found = [(each.id, each.channel, each.start_s, each.end_s) for each in read_corpus(tmp_path / "c.csv")]
+    assert found == [("call.wav#1@0-5.0", 1, 0, 5), ("call.wav#2@4.5-9.0", 2, 4.5, 9)]
+
+
 def test_links_are_followed_but_not_round_in_circles(tmp_path):
     touch(tmp_path, "c/a/1.wav", "elsewhere/1.wav")
     (tmp_path / "c/b").symlink_to(tmp_path / "elsewhere")

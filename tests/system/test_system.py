@@ -14,6 +14,7 @@ from samevoice import InputError
 from samevoice.audio.decode import read_audio
 from samevoice.backend.quality import symmetric_kl
 from samevoice.backend.soft_cohort import matched_cohorts, soft_statistics
+from samevoice.degradation.synthetic_noise import music
 from samevoice.extractors.extractor import Extractor
 from samevoice.formats.fingerprints import same_fingerprint
 from samevoice.metrics.bounds import elub
@@ -100,6 +101,17 @@ def test_strangers_behind_one_strange_channel_are_not_the_same(system):
         return np.fft.irfft(spectrum), RATE
 
     assert system.compare(muffled(CORI), muffled(EXAMPLES / "synthetic-ljspeech-1.opus")).decision != "same"
+
+
+def test_a_shared_jingle_or_ringing_tone_changes_little(system):
+    time_s = np.arange(6 * RATE) / RATE
+    ring = 0.5 * (np.sin(2 * np.pi * 440 * time_s) + np.sin(2 * np.pi * 480 * time_s)) * (time_s % 3 < 2)
+    voices = [read_audio(path, end_s=4) for path in (CORI, EXAMPLES / "synthetic-ljspeech-1.opus")]
+    plain = system.compare(*((voice, RATE) for voice in voices))
+    for before in (music(6, np.random.default_rng(0)), ring):
+        result = system.compare(*((np.concatenate([before, voice]), RATE) for voice in voices))
+        assert result.llr == pytest.approx(plain.llr, abs=1.5)
+        assert result.probe.speech_s == pytest.approx(plain.probe.speech_s, abs=0.5)
 
 
 def test_priors_and_false_match_rates_set_the_threshold(system, pair):

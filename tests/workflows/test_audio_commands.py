@@ -98,6 +98,14 @@ def test_score_lists_all_bad_audio_and_writes_nothing_unless_told_to_keep_going(
     assert not (tmp_path / "scores.failed").exists()
 
 
+def test_no_list_of_a_corpus_is_written_over_and_unused_weights_are_refused(cli, bad, small, tmp_path):
+    (tmp_path / "wav.scp").write_text(f"r {bad / 'good.wav'}\n")
+    (tmp_path / "out.failed").write_text("r r\n")
+    assert cli("embed", tmp_path, "-o", tmp_path / "wav.scp", *small).refused("also an input")
+    assert cli("score", tmp_path / "out.failed", "--audio", tmp_path, "-o", tmp_path / "out").refused("also an input")
+    assert cli("embed", tmp_path, "-o", tmp_path / "e.npz", "--weights", "n.onnx", *small).refused("takes no weights")
+
+
 def test_each_recording_is_read_once(cli, corpus, small, tmp_path, monkeypatch):
     read, names = [], ["s00/a/0.wav", "s00/b/0.wav", "s01/a/0.wav"]
     original = samevoice.Clip.read

@@ -34,6 +34,7 @@ _OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
 # By default FFmpeg reads WAV in small packets and searches 32 of them for hidden surround-sound streams.
 # Each takes longer than decoding a short clip does.
 _WAV_OPTIONS = _OPTIONS | {"max_size": "16384", "max_probe_packets": "1"}
+_SEEKABLE = {"wav", "w64", "aiff", "flac", "ogg", "mov", "matroska"}  # the others seek roughly or not at all
 _SEEK_FROM_S = 10.0
 _SETTLE_S = 1.0  # decoders with memory need a run-up after a seek
 
@@ -86,19 +87,19 @@ def stated_duration_s(path: Path) -> float:
     """A file's length as its header gives it. Only a file whose header does not say is decoded."""
     with about(path), _opened(path) as container:
         stated_s = (container.duration or 0) / av.time_base
-        return stated_s or sum(frame.samples / frame.rate for frame in container.decode(audio=0))
+        return stated_s or sum(frame.samples / frame.rate for frame in _decoded(container))
 
 
 def _file_blocks(path: Path, start_s: float) -> Iterator[tuple[float, Floats]]:
     with _opened(path) as container:
         stream = container.streams.audio[0]
         origin_s = float((stream.start_time or 0) * (stream.time_base or 0))
-        seeks = start_s > _SEEK_FROM_S
+        seeks = start_s > _SEEK_FROM_S and container.format.name.split(",")[0] in _SEEKABLE
         if seeks:
             if container.duration and start_s > container.duration / av.time_base:
                 return
             container.seek(int((origin_s + start_s - _SETTLE_S) * av.time_base))
-        frames = container.decode(stream)
+        frames = _decoded(container)
         first = next(frames, None)
         time_s = (first.time or 0.0) - origin_s if seeks and first else 0.0
         for block in _resampled(chain([first], frames)) if first else ():
@@ -107,16 +108,27 @@ def _file_blocks(path: Path, start_s: float) -> Iterator[tuple[float, Floats]]:
         check_whole(path, container, time_s)
 
 
+def _decoded(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
+    for packet in container.demux(container.streams.audio[0]):
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            if container.format.name != "mp3":  # MP3 files often hold padding, and tags at the end or at a join
+                raise
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[av.container.InputContainer]:
     if not path.is_file():
-        raise InputError("is a folder; name an audio file" if path.is_dir() else "no such file; check the path")
+        raise InputError("is a folder or a pipe; name a file" if path.exists() else "no such file; check the path")
     if path.stat().st_size == 0:
         raise InputError("is empty (0 bytes); copy or record it again")
     try:
         with path.open("rb") as file, _open(file) as container:
             if not container.streams.audio:
                 raise InputError("has no audio track; give a recording")
+            if (count := sum(track.codec_context is not None for track in container.streams.audio)) > 1:
+                raise InputError(f"has {count} audio tracks; export the speaker's to a file of its own")
             yield container
     except av.error.DecoderNotFoundError as error:
         raise InputError(

@@ -11,6 +11,8 @@ from samevoice.errors import InputError
 _STATED_LENGTH = {"flac", "mov", "nistsphere", "aiff", "au", "wv", "ape"}
 #: Encoder delay and padding make honest headers this much too long.
 _SLACK_S = 0.25
+#: The length of joined MP3 files is estimated from their size, tags and padding included.
+_MP3_SHARE = 0.9
 #: A WAV file written to a pipe cannot know its size, and states one of about 2 or 4 GiB instead.
 _UNKNOWN_SIZE = 0x7FFF0000
 _OGG_PAGE_LIMIT = 65307
@@ -25,6 +27,7 @@ def check_whole(path: Path, container: av.container.InputContainer, decoded_s: f
     # An MP3 has a start time only when it has the encoder's header, which also counts the frames.
     if kind in _STATED_LENGTH or (kind == "mp3" and stream.start_time):
         stated_s = float((stream.duration or 0) * (stream.time_base or 0))
+        stated_s *= _MP3_SHARE if kind == "mp3" else 1
     elif kind == "matroska" and len(container.streams) == 1:
         stated_s = ((container.duration or 0) - max(container.start_time or 0, 0)) / av.time_base
     if (

@@ -4,6 +4,7 @@ With several scores for each trial, each has its own slope and the terms are sum
 """
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,8 @@ FAINT_RIDGE = 1e-9
 #: However poor the quality, a slope keeps this share of a0, so that a higher score always means a higher LLR.
 SLOPE_FLOOR = 0.05
 MAX_WEIGHTS = 2000
+
+log = logging.getLogger(__name__)
 #: A score this many times the usual range beyond it is a mark of failure, such as -1e9, and not a measurement.
 WILD = 20
 
@@ -66,6 +69,7 @@ class Calibration:
         ridge: float = RIDGE,
         weights: ArrayLike | None = None,
         quality_offsets: bool = True,
+        warn: Callable[[str], None] = log.warning,
     ) -> "Calibration":
         """Fit by prior-weighted logistic regression to `scores`, (n,) or (n, n_scores). True `labels` are targets.
 
@@ -91,7 +95,7 @@ class Calibration:
         penalties = np.full((s.shape[1], f.shape[1]), max(ridge, FAINT_RIDGE))
         penalties[:, 0] = FAINT_RIDGE
         penalties[0, 1:] = penalties[0, 1:] if quality_offsets else np.inf
-        fitted = _fit_weights(s, f, is_target, shares, p_target, penalties)
+        fitted = _fit_weights(s, f, is_target, shares, p_target, penalties, warn)
 
         slopes, offsets = fitted[1:] / spread.deviation[:, None], fitted[0]
         if standardiser is None:
@@ -125,9 +129,16 @@ class Calibration:
         return np.concatenate(list(map_blocks(block, spans(len(columns), BLOCK_ROWS))))
 
 
-def _fit_weights(s: Floats, f: Floats, is_target: Bools, shares: Floats, p_target: float, penalties: Floats) -> Floats:
+def _fit_weights(
+    s: Floats,
+    f: Floats,
+    is_target: Bools,
+    shares: Floats,
+    p_target: float,
+    penalties: Floats,
+    warn: Callable[[str], None],
+) -> Floats:
     """The weights of each product of a column of `s` and a column of `f`. The first column of each is all ones."""
-    warn = logging.getLogger(__name__).warning
     as_target, as_nontarget = shares * is_target, shares * ~is_target
     fitted = fit_logistic(s, f, as_target, as_nontarget, p_target, penalties)
     if len(fitted) == 2 and fitted[1, 0] < 0:

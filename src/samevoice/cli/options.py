@@ -38,8 +38,7 @@ Workers = Annotated[
     ),
 ]
 Weights = Annotated[
-    Path | None,
-    typer.Option(envvar="SAMEVOICE_WEIGHTS", help="A pretrained network's ONNX file, instead of the download."),
+    Path | None, typer.Option(help="A pretrained network's ONNX file, instead of the download.  [or SAMEVOICE_WEIGHTS]")
 ]
 ExtractorName = Annotated[str | None, typer.Option("--extractor", help="A pretrained network: campplus or resnet34.")]
 Start = Annotated[float | None, typer.Option(min=0, help="Seconds from which to listen.")]

@@ -37,7 +37,7 @@ def print_system(about: dict[str, Any]) -> None:
         f"Model        {about['model']}",
         f"Scoring      {about['scoring']}",
         f"Trained on   {trained if about['training_speakers'] else 'no speakers of this corpus'}",
-        f"Calibrated   on {len(about['development_speakers']):,} other speakers, {about['development_hours']:.1f} h",
+        f"Calibrated   on {len(about['development_speakers']):,} speakers, {about['development_hours']:.1f} h",
         f"LR bounds    log10 {lower:+.1f} to {upper:+.1f}",
     )
     if count := about["n_voiceprints"]:

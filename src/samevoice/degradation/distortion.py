@@ -9,6 +9,7 @@ from samevoice.arrays import Floats
 from samevoice.audio.decode import RATE
 from samevoice.degradation.channel import random_equaliser, reverberate
 from samevoice.degradation.filtering import DESIGN_HZ, apply_filter, design
+from samevoice.degradation.synthetic_noise import RMS, music
 
 _WHISPER_FRAME, _WHISPER_CEPSTRA = 512, 28
 
@@ -81,7 +82,20 @@ def coarse(samples: Floats, rng: np.random.Generator) -> Floats:
     return np.rint(samples / step) * step
 
 
+def over_music(samples: Floats, rng: np.random.Generator) -> Floats:
+    """With music behind it, from well under the speech to a little over it."""
+    gain = 10 ** (rng.uniform(-12, 4) / 20) * float(samples.std()) / RMS
+    return samples + gain * music(len(samples) / RATE, rng)
+
+
 DISTORTIONS: tuple[Callable[[Floats, np.random.Generator], Floats], ...] = (
-    *(narrow_band, narrow_band, overdriven, overdriven),  # the commonest in practice count twice
+    *(
+        narrow_band,
+        narrow_band,
+        overdriven,
+        overdriven,
+        over_music,
+        over_music,
+    ),  # the commonest in practice count twice
     *(reflected, resonant, distant, whispered, coarse),
 )

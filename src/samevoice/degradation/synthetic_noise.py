@@ -65,3 +65,18 @@ def babble(
 
 def _at_rms(samples: Floats) -> Floats:
     return (samples * (RMS / np.sqrt(np.mean(np.square(samples))))).astype(np.float32)
+
+
+def music(duration_s: float, rng: np.random.Generator) -> Floats:
+    """A random tune or sequence of chords on one to three random instruments, which loops after a few seconds."""
+    beat, n_beats = round(rng.uniform(0.15, 0.6) * RATE), int(rng.integers(6, 13))
+    tune = np.zeros((n_beats, beat), np.float32)
+    time_s, harmonics = np.arange(beat, dtype=np.float32) / RATE, np.arange(1, rng.integers(2, 12))
+    for _ in range(rng.integers(1, 4)):
+        pitches_hz = rng.uniform(100, 500) * 2 ** (rng.choice([0, 2, 4, 5, 7, 9, 12], n_beats) / 12)
+        timbre = rng.uniform(0.2, 1, len(harmonics)) * harmonics ** -rng.uniform(0.3, 2)
+        envelope = np.exp(-rng.uniform(0, 8) * time_s) * np.minimum(200 * np.minimum(time_s, time_s[::-1]), 1)
+        for harmonic, gain in zip(harmonics, timbre, strict=True):
+            turns = np.outer(harmonic * pitches_hz, time_s).astype(np.float32)
+            tune += (gain * (harmonic * pitches_hz < RATE / 2))[:, None] * envelope * np.sin(2 * np.pi * turns)
+    return _at_rms(np.resize(tune, round(duration_s * RATE)))

@@ -33,11 +33,15 @@ class Extractor:
     def dim(self) -> int:
         return len(self.fingerprint)
 
+    @property
+    def pretrained(self) -> bool:
+        """Whether its weights are someone else's, and so lie outside the System."""
+        return isinstance(self.model, Network) and self.model.onnx is None
+
     def with_weights(self, path: str) -> "Extractor":
-        """The extractor with a pretrained network read from `path`. Any other holds its own weights."""
-        if isinstance(self.model, Network) and self.model.onnx is None:
-            return replace(self, model=replace(self.model, path=path))
-        return self
+        """The pretrained extractor with its network read from `path`."""
+        assert isinstance(self.model, Network)
+        return replace(self, model=replace(self.model, path=path))
 
     def embed(self, recordings: Iterable[Floats]) -> Floats:
         """One embedding (n, dim) for each recording's frames. Only one recording is held at a time."""
@@ -51,8 +55,7 @@ class Extractor:
     @cached_property
     def ready(self) -> IvectorExtractor | Network:
         """The model, with any weights that come from outside the System loaded and checked."""
-        outside = isinstance(self.model, Network) and self.model.onnx is None
-        if outside and not same_fingerprint(self.fingerprint, _fingerprint(self.front_end, self.model)):
+        if self.pretrained and not same_fingerprint(self.fingerprint, _fingerprint(self.front_end, self.model)):
             raise InputError(
                 f"{self.model}: is not the network that this System was fitted with; give that one with --weights"
             )

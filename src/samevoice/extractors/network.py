@@ -1,5 +1,6 @@
 """Any ONNX network that takes filterbank frames (1, n_frames, n_bands) and gives one embedding."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,12 +13,18 @@ from numpy.typing import NDArray
 from samevoice.arrays import Floats
 from samevoice.errors import InputError
 from samevoice.extractors.hub import HubFile
+from samevoice.formats.output import PathLike
 from samevoice.formats.records import NOT_STORED
 
 #: A longer recording goes through in equal windows of at most this many frames, whose embeddings are averaged.
 WINDOW_FRAMES = 9000
 #: A shorter one is repeated up to this, since networks pool over time and some fail on a handful of frames.
 MIN_FRAMES = 50
+
+
+def weights_path(given: PathLike | None) -> str | None:
+    """The local file of a pretrained network: the one given, or `SAMEVOICE_WEIGHTS`."""
+    return os.fspath(given or os.environ.get("SAMEVOICE_WEIGHTS", "")) or None
 
 
 @dataclass(frozen=True)

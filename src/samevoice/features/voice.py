@@ -26,10 +26,13 @@ def holds_voice(samples: Floats, speech: Bools) -> bool:
     count = min(N_EXCERPTS, -(-len(frames) // FRAMES_PER_S))
     starts = frames[np.arange(count) * len(frames) // max(count, 1)] * (RATE // FRAMES_PER_S)
     excerpts = (samples[start:][: EXCERPT_WINDOWS * WINDOW] for start in starts)
-    return any(_heard(excerpt) or _heard(_flattened(excerpt)) for excerpt in excerpts if len(excerpt) >= WINDOW)
+    return any(heard(excerpt) or heard(_flattened(excerpt)) for excerpt in excerpts)
 
 
-def _heard(excerpt: Floats) -> bool:
+def heard(excerpt: Floats) -> bool:
+    """Whether Silero hears a voice anywhere in `excerpt`."""
+    if len(excerpt) < WINDOW:
+        return False
     if not hasattr(_per_thread, "model"):
         _per_thread.model = SileroVAD(RATE)
     model, run = _per_thread.model, 0

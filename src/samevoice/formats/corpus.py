@@ -7,8 +7,9 @@ from pathlib import Path
 from samevoice.errors import InputError
 from samevoice.formats.audio_files import find_audio
 from samevoice.formats.output import PathLike
-from samevoice.formats.table import read_mapping, read_table
+from samevoice.formats.table import COMMON_ALIASES, read_any_table, read_mapping, read_table
 
+_LISTS = ("wav.scp", "segments", "utt2spk", "spk2gender", "speakers.tsv", "SPEAKERS.TXT")
 _SEXES = {"f": "f", "female": "f", "woman": "f", "w": "f", "m": "m", "male": "m", "man": "m"}
 
 
@@ -37,6 +38,14 @@ def read_corpus(path: PathLike) -> list[Recording]:
     return [replace(recording, sex=recording.sex or sexes.get(recording.speaker)) for recording in recordings]
 
 
+def corpus_lists(path: PathLike | None) -> list[Path]:
+    """The files besides audio that reading the corpus at `path` may open, which no output may replace."""
+    if path is None:
+        return []
+    folder = Path(path) if Path(path).is_dir() else Path(path).parent
+    return [Path(path), *(place / name for place in (folder, folder.absolute().parent) for name in _LISTS)]
+
+
 def is_kaldi_folder(path: Path) -> bool:
     return (path / "wav.scp").is_file()
 
@@ -53,6 +62,8 @@ def kaldi_recordings(folder: Path) -> list[Recording]:
             cause = "has no path" if len(cells) < 2 else "repeats an id" if cells[0] in paths else "is a command"
             raise InputError(f"{listed}: line {number} {cause}; give each id once, with the path of an audio file")
         paths[cells[0]] = _located(cells[1], folder)
+    if not paths:
+        raise InputError(f"{listed}: is empty; list an id and a path on each line")
     if not (folder / "segments").is_file():
         return [Recording(name, path, "") for name, path in paths.items()]
     table = read_table(folder / "segments", ["id", "source", "start", "end"])
@@ -70,36 +81,37 @@ def _from_kaldi(folder: Path) -> list[Recording]:
     for recording in recordings:
         if recording.id not in speakers:
             raise InputError(f"{folder / 'utt2spk'}: gives no speaker for {recording.id}; add a line for it")
+    if unheard := sorted(speakers.keys() - {recording.id for recording in recordings}):
+        raise InputError(f"{folder / 'utt2spk'}: lists {unheard[0]}, which has no audio; add it, or remove the line")
     return [replace(recording, speaker=speakers[recording.id]) for recording in recordings]
 
 
 def _from_folder(folder: Path) -> list[Recording]:
-    recordings = []
-    for name, path in find_audio([folder]).items():
-        *folders, _ = name.split("/")
-        if not folders:
-            raise InputError(f"{path}: lies in no speaker's folder; lay the corpus out as speaker/[session/]file")
-        recordings.append(Recording(name, path, folders[0], folders[1] if len(folders) > 1 else None))
-    return recordings
+    found = find_audio([folder])
+    places = {name: name.split("/")[:-1] for name in found}
+    # A lone folder above the speakers, as in LibriSpeech/dev-clean or VoxCeleb's wav, is passed through.
+    while max(map(len, places.values())) > 2 and len({tuple(folders[:1]) for folders in places.values()}) == 1:
+        places = {name: folders[1:] for name, folders in places.items()}
+    for name, folders in places.items():
+        if not 1 <= len(folders) <= 2:
+            cause = "lies too deep to tell its speaker" if folders else "lies in no speaker's folder"
+            raise InputError(f"{found[name]}: {cause}; give the folder that holds speaker/[session/]file, or a table")
+    return [Recording(name, found[name], at[0], at[1] if at[1:] else None) for name, at in places.items()]
 
 
 def _from_table(path: Path) -> list[Recording]:
-    table = read_table(path, ["path", "speaker"], optional=["session", "sex", "channel"])
-    recordings: dict[str, Recording] = {}
-    for row, cells in enumerate(table.rows.iter_rows(named=True)):
-        name, channel = cells["path"], cells.get("channel")
+    table = read_table(path, ["path", "speaker"], optional=["session", "sex", "channel", "start", "end"])
+    starts, ends = (table.numbers(edge).tolist() if edge in table else [None] * len(table) for edge in ("start", "end"))
+    recordings: dict[object, Recording] = {}
+    for row, (cells, start_s, end_s) in enumerate(zip(table.rows.iter_rows(named=True), starts, ends, strict=True)):
+        name, channel, file = cells["path"], cells.get("channel"), _located(cells["path"], path.parent)
         if channel and not channel.isdecimal():
             raise table.error(row, f"has the channel {channel!r}; give a number, counted from 1")
-        if name in recordings:
+        if (source := (file.resolve(), channel, start_s, end_s)) in recordings:
             raise table.error(row, f"repeats {name}; list each recording once")
-        recordings[name] = Recording(
-            name,
-            _located(name, path.parent),
-            cells["speaker"],
-            cells.get("session"),
-            _sex(cells.get("sex")),
-            channel=int(channel) if channel else None,
-        )
+        name += f"#{channel}" * bool(channel) + f"@{start_s or 0}-{end_s or ''}" * bool(start_s or end_s)
+        labels = cells["speaker"], cells.get("session"), _sex(cells.get("sex"))
+        recordings[source] = Recording(name, file, *labels, start_s, end_s, int(channel) if channel else None)
     return list(recordings.values())
 
 
@@ -113,7 +125,10 @@ def _sexes(folder: Path) -> dict[str, str | None]:
         return {speaker: _sex(word) for speaker, word in read_mapping(folder / "spk2gender").items()}
     for place in (folder, folder.absolute().parent):
         if (place / "speakers.tsv").is_file():
-            table = read_table(place / "speakers.tsv", ["speaker"], optional=["sex"])
+            table = read_any_table(place / "speakers.tsv", COMMON_ALIASES, lambda cells: bool(_sex(cells[-1])))
+            table = table if table.has_header or table.rows.width != 2 else table.renamed({"1": "speaker", "2": "sex"})
+            if "speaker" not in table or "sex" not in table:
+                continue
             return {cells["speaker"]: _sex(cells.get("sex")) for cells in table.rows.iter_rows(named=True)}
         if (place / "SPEAKERS.TXT").is_file():  # LibriSpeech's own: `ID | SEX | ...`
             rows = re.findall(r"^(\d+) *\| *([FM]) *\|", (place / "SPEAKERS.TXT").read_text("utf-8", "replace"), re.M)

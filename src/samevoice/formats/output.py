@@ -17,7 +17,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
     target = Path(path)
     if target.is_dir():
         raise InputError(f"{path}: is a folder; name a file to write")
-    if _is_stream(target):
+    if is_stream(target):
         return
     folder = target.resolve().parent
     if not folder.is_dir():
@@ -32,7 +32,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a path beside `path`, with the same suffix, which takes its place if the block succeeds."""
     check_output(path)
-    target, in_place = Path(path).resolve(), _is_stream(Path(path))
+    target, in_place = Path(path).resolve(), is_stream(Path(path))
     draft = target.with_name(f".samevoice-{secrets.token_hex(6)}{Path(path).suffix}")
     try:
         if in_place:
@@ -53,6 +53,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A pipe or a device, such as /dev/stdout, which must be written in place."""
-    return path.exists() and not path.is_file() and not path.is_dir()
+    named_stream = path.as_posix().startswith(("/dev/std", "/dev/fd/"))  # even when it is redirected to a file
+    return named_stream or (path.exists() and not path.is_file() and not path.is_dir())

@@ -38,7 +38,9 @@ def load_model(path: PathLike, *kinds: type[Record]) -> Record:
     """Read what `save_model` wrote, which must be whole and of one of `kinds`."""
     wanted = " or ".join(kind.__name__ for kind in kinds)
     if not Path(path).is_file():
-        raise InputError(f"{path}: no such file; give the path of a {wanted}")
+        raise InputError(
+            f"{path}: {'is a folder' if Path(path).is_dir() else 'no such file'}; give the path of a {wanted}"
+        )
     damaged = f"{path}: is damaged or is not a samevoice {wanted}; copy it again or make it anew"
     try:
         with safetensors.safe_open(path, "numpy") as file:

@@ -79,5 +79,5 @@ def decide(llr: float, upper: float, lower: float, obstacle: str | None = None) 
         return "different", f"the likelihood ratio is at most {ratio_in_figures(lower)}"
     return "inconclusive", (
         f"the likelihood ratio is between {ratio_in_figures(lower)} and {ratio_in_figures(upper)}; "
-        "longer or cleaner recordings would tell more"
+        "more speech, or cleaner speech, may settle it"
     )

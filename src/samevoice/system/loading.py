@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from samevoice.errors import InputError
+from samevoice.extractors.network import weights_path
 from samevoice.formats.output import PathLike
 from samevoice.formats.stored import load_model
 from samevoice.system.system import System
@@ -33,7 +34,7 @@ def load(system: System | PathLike | None = None, *, weights: PathLike | None = 
         return system.with_weights(weights)
     path = system_path(system)
     loaded = _load_bundled(path) if path.parent == _FOLDER else load_model(path, System)
-    return loaded.with_weights(weights or os.environ.get("SAMEVOICE_WEIGHTS") or None)
+    return loaded.with_weights(weights_path(weights) if loaded.pretrained else weights)
 
 
 @cache

@@ -1,13 +1,14 @@
 """Where a user's audio enters: decoded, analysed, and refused unless it holds enough speech."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from samevoice.arrays import Floats
 from samevoice.audio.decode import Audio, name_of, read_audio
 from samevoice.errors import InputError, about
-from samevoice.features.analysis import Analysis, analyse
+from samevoice.features.analysis import Analysis, analyse_bands, bands_of
 from samevoice.features.front_end import FrontEnd
+from samevoice.features.music import music_frames
 from samevoice.features.voice import holds_voice
 from samevoice.parallel import map_blocks, spans, worker_count
 from samevoice.system.voiceprints import Voiceprints
@@ -16,6 +17,7 @@ from samevoice.system.voiceprints import Voiceprints
 MIN_SPEECH_S = 0.7
 #: Recordings that are finished in one matrix product.
 BATCH = 32
+_NO_SPEECH = "no speech was found in it; give a recording of someone talking"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,13 @@ class Clip:
     channel: int | None = None
     start_s: float | None = None
     end_s: float | None = None
+
+    @property
+    def name(self) -> str:
+        """What to call it in a message."""
+        end = "the end" if self.end_s is None else f"{self.end_s:g} s"
+        span = f" from {self.start_s or 0:g} s to {end}" if self.start_s or self.end_s else ""
+        return name_of(self.audio) + span
 
     def read(self) -> Floats:
         return read_audio(self.audio, channel=self.channel, start_s=self.start_s, end_s=self.end_s)
@@ -38,15 +47,27 @@ def as_clip(audio: Audio | Clip) -> Clip:
 def analyse_speech(audio: Audio | Clip, front_end: FrontEnd) -> Analysis:
     clip = as_clip(audio)
     samples = clip.read()
-    with about(name_of(clip.audio)):
+    with about(clip.name):
         if samples.min() == samples.max():
             raise InputError("is silent; check the microphone, or the channel")
-        analysis = analyse(samples, front_end)
+        analysis = _without_music(samples, front_end)
         if not holds_voice(samples, analysis.speech):
-            raise InputError("no speech was found in it; give a recording of someone talking")
+            raise InputError(_NO_SPEECH)
         if analysis.speech_s < MIN_SPEECH_S:
             raise InputError(f"holds only {analysis.speech_s:.1f} s of speech; give a second or more")
     return analysis
+
+
+def _without_music(samples: Floats, front_end: FrontEnd) -> Analysis:
+    mel, survey = bands_of(samples, front_end)
+    rest = ~music_frames(samples, mel)
+    if rest.all():
+        return analyse_bands(mel, survey, front_end)
+    if not rest.any():
+        raise InputError(_NO_SPEECH)
+    analysis, speech = analyse_bands(mel[rest], survey[rest], front_end), rest.copy()
+    speech[rest] = analysis.speech
+    return replace(analysis, speech=speech)
 
 
 def voiceprints_of(

@@ -102,11 +102,20 @@ class System:
     def extractor(self) -> Extractor:
         return self.embedder.extractor
 
+    @property
+    def pretrained(self) -> bool:
+        return isinstance(self.verifier, EmbeddingVerifier) and self.extractor.pretrained
+
     def with_weights(self, path: PathLike | None) -> "System":
-        """The System with its pretrained network, if it has one, read from `path` instead of downloaded."""
-        if path is None or not isinstance(self.verifier, EmbeddingVerifier):
+        """The System with its pretrained network read from `path`, if that is given, instead of downloaded."""
+        if path is None:
             return self
-        return replace(self, verifier=replace(self.verifier, extractor=self.extractor.with_weights(os.fspath(path))))
+        if not self.pretrained:
+            raise InputError(
+                f"{path}: the System {self.provenance.name} takes no weights; name the network with --extractor, "
+                "or a System fitted on it with --system"
+            )
+        return replace(self, verifier=replace(self.embedder, extractor=self.extractor.with_weights(os.fspath(path))))
 
     def voiceprints(self, recordings: Sequence[Audio | Clip]) -> Voiceprints:
         """What the System keeps of each recording. If any cannot be used, the error lists them all."""

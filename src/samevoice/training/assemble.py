@@ -22,7 +22,7 @@ from samevoice.system.system import Provenance, System
 from samevoice.training.development import Development, Represented, represented
 from samevoice.training.embedder import Workspace, train_embedder
 from samevoice.training.likelihood import borrowed_background, fit_likelihood_verifier
-from samevoice.training.noises import Noises
+from samevoice.training.noises import Noises, with_made_noises
 from samevoice.training.pieces import Degradation, draw_pieces
 from samevoice.training.recipe import Recipe
 from samevoice.training.takes import Take, hours_of
@@ -30,6 +30,9 @@ from samevoice.training.validate import Validated, validate
 
 #: With fewer development speakers than this, the figures and the LLRs are rough.
 ENOUGH_SPEAKERS = 15
+USELESS_CLLR = 0.95
+DEVELOPMENT_NOISES = 30
+REFITTED_SECTIONS = ("development", "cohort", "calibration", "made_noises")
 
 Candidates = Mapping[str, Callable[[Development], EmbeddingVerifier | LikelihoodVerifier]]
 Represent = Callable[[Iterable[Floats]], Sequence[Floats]]
@@ -51,23 +54,30 @@ def train_system(
     recipe: Recipe,
     training: Sequence[Take],
     development: Sequence[Take],
-    noises: Noises,
+    given_noises: Noises,
     work: Workspace,
     seed: int,
     extractor: Extractor | None = None,
 ) -> Trained:
     """Train on `training`, keeping `extractor` if it is given, and calibrate on `development`."""
+    unheard = _development_noises(recipe, given_noises, training or development, seed)
     if recipe.likelihood:
-        return _train_on_frames(recipe, recipe.likelihood, training, development, noises, seed)
+        return _train_on_frames(recipe, recipe.likelihood, training, development, unheard, seed)
     backends: dict[str, Callable[[Development], Backend]] = {}
     if training:
+        noises = with_made_noises(given_noises, training, recipe.made_noises, seed)
         extractor, backend = train_embedder(recipe, training, noises, work, seed, extractor)
         backends["PLDA" if backend.plda else "projected cosine"] = lambda _: backend
     assert extractor is not None
     if not recipe.ivector:
         backends["cosine"] = lambda data: replace(Backend.cosine(data.prints.values), fingerprint=extractor.fingerprint)
-    data = develop(development, recipe.development, noises, recipe.front_end, extractor.represent, seed)
+    data = develop(development, recipe.development, unheard, recipe.front_end, extractor.represent, seed)
     return _trained(recipe, embedding_candidates(extractor, backends, recipe.cohort), training, development, data, seed)
+
+
+def _development_noises(recipe: Recipe, given: Noises, voices: Sequence[Take], seed: int) -> Noises:
+    """Other made noises than the extractor heard, since users' noises will be new to it too."""
+    return with_made_noises(given, voices, min(recipe.made_noises, DEVELOPMENT_NOISES), seed + 1)
 
 
 def _train_on_frames(
@@ -112,12 +122,13 @@ def _trained(
 
 def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noises: Noises, seed: int) -> Trained:
     """Keep the model of `start`, and fit the cohort, the quality model and the calibration to `development`."""
-    verifier = start.verifier
+    verifier, noises = start.verifier, _development_noises(recipe, noises, development, seed)
     data = develop(development, recipe.development, noises, verifier.front_end, verifier.represent, seed)
     result = validate(refit_candidates(start, recipe), data, recipe.calibration, seed)
     provenance = replace(
         start.provenance,
         name=f"{start.provenance.name.removesuffix(', refitted')}, refitted",
+        recipe=start.provenance.recipe | {name: to_plain(getattr(recipe, name), {}) for name in REFITTED_SECTIONS},
         development_speakers=data.speaker_names,
         development_hours=hours_of(development),
     )
@@ -171,6 +182,8 @@ def develop(
 def assembled(result: Validated[Any], provenance: Provenance) -> System:
     if result.validation.n_speakers < ENOUGH_SPEAKERS:
         log.warning("calibrated on only %d speakers, so its figures and LRs are rough", result.validation.n_speakers)
+    if result.validation.pooled.cllr > USELESS_CLLR:
+        log.warning("it does no better than chance on held-out speakers; give more speech, or use a bundled System")
     if not result.validation.cross_session:
         log.warning("too few speakers have two sessions, so it may take a microphone for a voice; add sessions")
     return System(result.verifier, result.calibrator, result.scope, result.validation, provenance)

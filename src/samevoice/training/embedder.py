@@ -1,6 +1,5 @@
 """Make a recipe's extractor, and the Backends that may score its embeddings, from the training speakers."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,7 @@ from samevoice.arrays import Floats
 from samevoice.backend.model import Backend
 from samevoice.errors import InputError
 from samevoice.extractors.extractor import Extractor
-from samevoice.extractors.network import Network
+from samevoice.extractors.network import Network, weights_path
 from samevoice.formats.output import PathLike
 from samevoice.formats.stored import fingerprint
 from samevoice.parallel import map_blocks
@@ -36,8 +35,7 @@ def pretrained_extractor(recipe: Recipe, weights: PathLike | None) -> Extractor:
     """The recipe's network, read from `weights` or `SAMEVOICE_WEIGHTS`, or else downloaded."""
     if recipe.pretrained is None:
         raise InputError(f"{recipe.name}: is not a pretrained extractor; choose campplus or resnet34")
-    path = os.fspath(weights or os.environ.get("SAMEVOICE_WEIGHTS", "")) or None
-    return Extractor.of(recipe.front_end, Network(hub=recipe.pretrained.hub, path=path))
+    return Extractor.of(recipe.front_end, Network(hub=recipe.pretrained.hub, path=weights_path(weights)))
 
 
 def train_embedder(

@@ -1,5 +1,6 @@
 """Cut takes into pieces, and degrade each as a user's clip might be."""
 
+import logging
 import math
 import zlib
 from collections.abc import Iterator, Sequence
@@ -63,6 +64,8 @@ class Degradation:
             raise InputError("shares and chances must be from 0 to 1, and the shares must not sum to more than 1")
         if not (self.snrs_db and min(self.durations_s, default=0) >= 1 and min(self.speeds, default=0) > 0):
             raise InputError("snrs_db, durations_s and speeds each need a value; a duration must be 1 s or more")
+        if self.n_scenes < 0:
+            raise InputError("n_scenes must be 0 or more")
         if not (0 <= self.distorted_per_minute <= 100 and 0 < self.copies < math.inf and self.max_hours > 0):
             raise InputError("copies and max_hours must be above 0, and distorted_per_minute from 0 to 100")
 
@@ -93,13 +96,13 @@ def draw_pieces(take: Take, how: Degradation, noises: Noises, front_end: FrontEn
     first = take.parts[0]
     rng = np.random.default_rng([seed, zlib.crc32(f"{first.id} {first.start_s}".encode(errors="surrogateescape"))])
     original = take.read()
-    if len(original) < SHORTEST_S * RATE or not original.any():
+    audible = len(original) >= SHORTEST_S * RATE and original.any()
+    original_speech = detect_speech(bands_of(original, FrontEnd())[1]).speech if audible else np.zeros(0, bool)
+    if original_speech.sum() < SHORTEST_S * FRAMES_PER_S:
+        if len(original):
+            logging.getLogger(__name__).warning("left out a stretch of %s: it holds too little speech", first.id)
         return
     level = speech_level(original)
-    plain = FrontEnd()
-    original_speech = detect_speech(bands_of(original, plain)[1]).speech
-    if original_speech.sum() < SHORTEST_S * FRAMES_PER_S:
-        return
     for speed in how.speeds:
         samples = original if speed == 1 else change_speed(original, speed)
         n_frames = int((len(original_speech) - 1) / speed)

@@ -66,6 +66,11 @@ class Recipe:
         if not 1 <= self.made_noises <= 1000:
             raise InputError("made_noises must be from 1 to 1000")
 
+    @property
+    def kind(self) -> str:
+        """The name of the section that describes the model."""
+        return next(section for section in _MODELS if getattr(self, section) is not None)
+
 
 def recipe_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))

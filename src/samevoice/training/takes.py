@@ -37,7 +37,7 @@ class Take:
             try:
                 samples = read_audio(part.path, channel=part.channel, start_s=part.start_s, end_s=part.end_s)
             except InputError as error:
-                log.warning("left out %s", error)
+                log.warning("left out %s", str(error).replace("with --channel", "in a table with a channel column"))
                 continue
             pieces.append(samples * np.float32(0.05 / max(float(samples.std()), 1e-9)))
         return np.concatenate(pieces)
@@ -55,7 +55,11 @@ def make_takes(recordings: Sequence[Recording]) -> list[Take]:
         total_s = sum(duration_s for files in sessions.values() for _, duration_s in files)
         wanted_s = min(max(total_s / 2, SHORTEST_TAKE_S), TAKE_S)
         for session, files in sessions.items():
-            for group in _joined(_divided(files, wanted_s), wanted_s):
+            # Files that may be of different sessions are joined only when whole, so that no two takes seem to be
+            # of different sessions while they share a file.
+            long = [file for file in files if session is None and round(file[1] / wanted_s) > 1]
+            runs = [*([file] for file in long), [file for file in files if session or round(file[1] / wanted_s) <= 1]]
+            for group in (group for run in runs if run for group in _joined(_divided(run, wanted_s), wanted_s)):
                 parts, lengths_s = zip(*group, strict=True)
                 name = str(parts[0].path) if session is None else session
                 takes.append(Take(speaker, name, parts[0].sex, parts, sum(lengths_s)))
@@ -87,10 +91,13 @@ def _shuffled_name(name: str) -> int:
 
 def _duration_s(recording: Recording) -> float:
     try:
-        return (recording.end_s or stated_duration_s(recording.path)) - (recording.start_s or 0)
+        duration_s = (recording.end_s or stated_duration_s(recording.path)) - (recording.start_s or 0)
     except InputError as error:
         log.warning("left out %s", error)
         return 0.0
+    if duration_s <= 0:
+        log.warning("left out %s: it has no length", recording.id)
+    return duration_s
 
 
 def _divided(files: list[tuple[Recording, float]], wanted_s: float) -> Iterator[tuple[Recording, float]]:

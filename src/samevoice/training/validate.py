@@ -41,7 +41,7 @@ class CalibrationSettings:
     #: Target trials in each fold. There are four times as many non-targets.
     n_targets: int = 3000
     #: The penalty on the quality weights with 40 speakers. It is larger with fewer.
-    ridge: float = 5e-3
+    ridge: float = 2e-3
 
     def __post_init__(self) -> None:
         if not (1 <= self.n_splits <= 100 and 10 <= self.n_targets <= 100_000 and self.ridge >= 0):
@@ -118,7 +118,9 @@ def validate(
     terms = np.column_stack([np.ones(len(chosen)), trials.quality])[trials.targets]
     strength_weights = np.linalg.lstsq(terms, chosen[trials.targets], rcond=1e-6)[0]
     calibrator = Calibrator(_calibration(trials, ridge), elub(chosen, trials.targets), strength_weights, tails)
-    bounded, stored = np.clip(chosen, *calibrator.bounds), rng.permutation(len(chosen))[:STORED_TRIALS]
+    # Severe channels limit the bounds, but are too rare in use to set the thresholds of `--fmr`.
+    usual = np.flatnonzero(~data.distorted[trials.pieces].any(axis=1))
+    bounded, stored = np.clip(chosen, *calibrator.bounds), rng.permutation(usual)[:STORED_TRIALS]
     validation = Validation(
         evaluate(bounded, trials.targets),
         _by_group(bounded, trials, data),
@@ -188,7 +190,9 @@ def _scored(verifier: Verifier[Any], held: Development, rows: Ints, trials: Tria
 
 def _joined(parts: list[HeldOut]) -> HeldOut:
     if not any(part.targets.any() for part in parts) or all(part.targets.all() for part in parts):
-        raise InputError("has too little speech to calibrate on; give at least two recordings of each speaker")
+        raise InputError(
+            "has too little speech to calibrate on; give two recordings of each speaker, of a few seconds each"
+        )
     return HeldOut(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(HeldOut)))
 
 
@@ -203,7 +207,8 @@ def _in_similar_half(trials: HeldOut) -> Bools:
 
 
 def _calibration(trials: HeldOut, ridge: float) -> Calibration:
-    return Calibration.fit(trials.scores, trials.targets, quality=trials.quality, ridge=ridge)
+    # Its warnings are about a user's own scores. Here the held-out figures tell how it went.
+    return Calibration.fit(trials.scores, trials.targets, quality=trials.quality, ridge=ridge, warn=lambda _: None)
 
 
 def _cross_calibrated(trials: HeldOut, folds: list[Ints], ridge: float) -> Floats:

@@ -11,7 +11,11 @@ from samevoice.system.speech import Clip
 
 
 def listed_clips(paths: Sequence[PathLike], channel: int | None) -> dict[str, Clip]:
-    """Every recording in `paths`: files, folders, or one Kaldi data folder."""
+    """Every recording in `paths`: files, folders, or one Kaldi data folder or corpus table."""
+    if not paths:
+        raise InputError("no audio was named; give at least one file or folder")
+    if len(paths) == 1 and Path(paths[0]).suffix.lower() in (".csv", ".tsv"):
+        return _clips(read_corpus(paths[0]), channel)
     if len(paths) == 1 and is_kaldi_folder(Path(paths[0])):
         return _clips(kaldi_recordings(Path(paths[0])), channel)
     return {name: Clip(path, channel) for name, path in find_audio(paths).items()}

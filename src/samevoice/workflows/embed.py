@@ -7,13 +7,15 @@ import numpy as np
 
 from samevoice.audio.decode import name_of
 from samevoice.extractors.extractor import Extractor
+from samevoice.extractors.network import weights_path
+from samevoice.formats.corpus import corpus_lists
 from samevoice.formats.embeddings import Embeddings, embeddings_outputs, write_embeddings
 from samevoice.formats.output import PathLike, check_output
-from samevoice.system.loading import load
+from samevoice.system.loading import load, system_path
 from samevoice.system.speech import refuse_all, voiceprints_of
 from samevoice.system.system import System
 from samevoice.workflows.audio_inputs import listed_clips
-from samevoice.workflows.failures import report_failures
+from samevoice.workflows.failures import failures_path, report_failures
 
 
 def embed(
@@ -31,13 +33,11 @@ def embed(
     They come from a System, or from the pretrained network that `extractor` names. A file in a folder has its relative
     path as its id. Bad audio stops the run, unless `keep_going` is set: it is then listed in `OUTPUT.failed`.
     """
-    clips = listed_clips([audio] if isinstance(audio, str | os.PathLike) else audio, channel)
-    inputs = [
-        weights,
-        None if isinstance(system, System) else system,
-        *(name_of(clip.audio) for clip in clips.values()),
-    ]
-    for path in embeddings_outputs(output):
+    paths = [audio] if isinstance(audio, str | os.PathLike) else audio
+    clips = listed_clips(paths, channel)
+    inputs = [weights_path(weights), *corpus_lists(paths[0]), *(name_of(clip.audio) for clip in clips.values())]
+    inputs += [] if extractor or isinstance(system, System) else [system_path(system)]
+    for path in (*embeddings_outputs(output), failures_path(output)):
         check_output(path, inputs)
     chosen = load(system, weights=weights).extractor if extractor is None else _pretrained(extractor, weights)
     prints, problems = voiceprints_of(list(clips.values()), chosen.front_end, chosen.represent)

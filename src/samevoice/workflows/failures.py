@@ -4,11 +4,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from samevoice.formats.output import PathLike, replacing
+from samevoice.formats.output import PathLike, is_stream, replacing
 
 
 def failures_path(output: PathLike) -> Path:
-    return Path(f"{output}.failed")
+    """Beside `output` or, if that is a device such as /dev/stdout, in the working folder."""
+    return Path(f"{Path(output).name if is_stream(Path(output)) else output}.failed")
 
 
 def report_failures(output: PathLike, lines: Sequence[str], summary: str) -> None:

@@ -5,6 +5,8 @@ import numpy as np
 from samevoice.arrays import Floats
 from samevoice.audio.decode import name_of
 from samevoice.backend.kernel import compact
+from samevoice.extractors.network import weights_path
+from samevoice.formats.corpus import corpus_lists
 from samevoice.formats.enrolments import read_enrolments
 from samevoice.formats.output import PathLike, check_output
 from samevoice.formats.trials import read_trials, write_scores
@@ -40,8 +42,14 @@ def score_audio(
     tests = [trial_list.ids[index] for index in probes]
     ids = list(dict.fromkeys([name for names in members for name in names] + tests))
     clips = named_clips(audio, ids, channel)
-    inputs = [trials, audio, enrol, weights, None if isinstance(system, System) else system_path(system)]
-    for path in (output, failures_path(output)) if keep_going else (output,):
+    inputs = [
+        trials,
+        *corpus_lists(audio),
+        enrol,
+        weights_path(weights),
+        None if isinstance(system, System) else system_path(system),
+    ]
+    for path in (output, failures_path(output)):
         check_output(path, [*inputs, *(name_of(clip.audio) for clip in clips)])
 
     prints, problems = loaded.try_voiceprints(clips)

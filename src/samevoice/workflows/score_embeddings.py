@@ -72,10 +72,10 @@ def score_embeddings(
 ) -> Floats:
     """Write `reference probe score` lines in trial order to `output`, and return the scores.
 
-    They are cosines, unless `system` names a Backend file or `kaldi` a Kaldi model's folder; a whole
-    System gives calibrated LLRs for the .npz files of `embed`. `adapt` names unlabelled embeddings to adapt it to. `enrol` maps models to their recordings. With a `cohort` the scores are
-    normalised, by AS-norm unless `norm` says otherwise (see `score_trials`). `speakers` and `conditions` map ids
-    to labels, for files that carry none.
+    They are cosines, unless `system` names a Backend file or `kaldi` a Kaldi model's folder. A whole System gives
+    calibrated LLRs for the .npz files of `embed`. `adapt` names unlabelled embeddings to adapt the Backend to.
+    `enrol` maps models to their recordings. With a `cohort` the scores are normalised, by AS-norm unless `norm` says
+    otherwise (see `score_trials`). `speakers` and `conditions` map ids to labels, for files that carry none.
     """
     if system is not None and kaldi is not None:
         raise InputError("--system and --kaldi both give the model; choose one")

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from samevoice.errors import InputError, about
-from samevoice.formats.corpus import Recording, read_corpus
+from samevoice.extractors.network import weights_path
+from samevoice.formats.audio_files import find_audio
+from samevoice.formats.corpus import Recording, corpus_lists, read_corpus
 from samevoice.formats.output import PathLike, check_output
 from samevoice.formats.records import from_plain
 from samevoice.system.loading import load, system_path
@@ -15,7 +17,6 @@ from samevoice.system.system import System
 from samevoice.training.assemble import ENOUGH_SPEAKERS, Trained, refit_system, train_system
 from samevoice.training.embedder import Workspace, pretrained_extractor
 from samevoice.training.noise_bank import load_noises
-from samevoice.training.noises import with_made_noises
 from samevoice.training.recipe import Recipe, load_recipe
 from samevoice.training.speakers import FEWEST_TRAINING_SPEAKERS, check_apart, of_sex, require_speakers, split
 from samevoice.training.takes import Take, make_takes
@@ -49,9 +50,21 @@ def train(
         raise InputError("--from fits everything on one corpus; give it alone, without --dev")
     old = None if start is None else load(start, weights=weights)
     settings = load_recipe(recipe or extractor) if recipe or not old else from_plain(Recipe, old.provenance.recipe)
+    if weights is not None and not old and not settings.pretrained:
+        raise InputError(f"{weights}: the recipe {settings.name} takes no weights; name the network with --extractor")
+    if old and not old.provenance.recipe.get(settings.kind):
+        raise InputError(
+            f"{recipe}: trains another kind of model than --from keeps; give it that System's recipe as base"
+        )
     recordings, others = (_recordings(source, settings) for source in (corpus, dev))
-    named = [corpus, dev, weights, None if isinstance(recipe, Recipe) else recipe]
+    named = [
+        *corpus_lists(corpus),
+        *corpus_lists(dev),
+        weights_path(weights),
+        None if isinstance(recipe, Recipe) else recipe,
+    ]
     named += [] if start is None or isinstance(start, System) else [system_path(start)]
+    named += find_audio([noise]).values() if noise else []
     check_output(output, [*named, *(recording.path for recording in recordings + others)])
     with about(dev):
         check_apart(recordings, others)
@@ -77,12 +90,11 @@ def train(
     # Beside the output, since the system's temporary folder is often held in memory.
     folder, checkpoints = Path(output).absolute().parent, Path(f"{output}.checkpoints")
     with tempfile.TemporaryDirectory(prefix=".samevoice-", dir=folder) as scratch, about(corpus):
-        bank = with_made_noises(noises, training or development, settings.made_noises, seed)
         if old is not None:
-            trained = refit_system(old, settings, development, bank, seed)
+            trained = refit_system(old, settings, development, noises, seed)
         else:
             work = Workspace(Path(scratch), checkpoints)
-            trained = train_system(settings, training, development, bank, work, seed, given)
+            trained = train_system(settings, training, development, noises, work, seed, given)
     trained.system.save(output)
     return trained
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from samevoice.arrays import Ints
 from samevoice.errors import InputError
-from samevoice.formats.corpus import read_corpus
+from samevoice.formats.corpus import corpus_lists, read_corpus
 from samevoice.formats.output import PathLike, check_output
 from samevoice.formats.trials import TrialList, write_trials
 
@@ -21,7 +21,7 @@ def make_trials(corpus: PathLike, output: PathLike, *, count: int = 100_000, see
     if not 2 <= count <= MAX_TRIALS:
         raise InputError(f"the count is {count}; choose 2 to {MAX_TRIALS:,}")
     recordings = read_corpus(corpus)
-    check_output(output, [corpus, *(recording.path for recording in recordings)])
+    check_output(output, [*corpus_lists(corpus), *(recording.path for recording in recordings)])
     columns = [(each.sex or "", each.speaker, each.session or each.id) for each in recordings]
     sexes, speakers, sessions = (np.unique(column, return_inverse=True)[1] for column in zip(*columns, strict=True))
     sessions += speakers * len(recordings)
