@@ -75,8 +75,8 @@ def error_rates(system, recordings, folder):
         claimed, probe = np.nonzero(sexes[:, None] == sexes[talkers])
         models, tests = system.enrol(enrolled.take(rows), owners[rows]), system.enrol(probes)
         # Only trials that come near some threshold are worth a call of `verify`.
-        strengths = [system.strength(models, tests, *pair) for pair in zip(claimed, probe, strict=True)]
-        lowest = min(system.validation.threshold_at(FMR, at) for at in np.quantile(strengths, np.linspace(0, 1, 21)))
+        outlooks = [system.outlook(models, tests, *pair) for pair in zip(claimed, probe, strict=True)]
+        lowest = min(system.validation.threshold_at(FMR, at) for at in outlooks[:: len(outlooks) // 100 + 1])
         target = claimed == talkers[probe]
         same = (system.llrs(models, tests, claimed, probe) > lowest - 0.5) & (~target | later[probe])
         for at in np.flatnonzero(same):

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import multivariate_normal
 from voices import RATE, encode, talk
 
 import samevoice
 from samevoice import InputError
 from samevoice.audio.decode import read_audio
 from samevoice.backend.quality import symmetric_kl
+from samevoice.backend.shared_channel import SharedChannel
 from samevoice.backend.soft_cohort import matched_cohorts, soft_statistics
 from samevoice.degradation.synthetic_noise import music
 from samevoice.extractors.extractor import Extractor
@@ -158,6 +160,24 @@ def test_soft_cohort_statistics_are_the_literal_mixture(seed):
         tops = [np.sort(right[np.argsort(divergences)[:10]] @ row)[-4:] for divergences in symmetric_kl(typical, pool)]
         assert found.mean[trial] == pytest.approx(weights @ np.mean(tops, axis=1))
         assert found.deviation[trial] == pytest.approx(weights @ np.std(tops, axis=1))
+
+
+def test_shared_channel_evidence_is_the_literal_ratio_and_marks_shared_offsets():
+    rng = np.random.default_rng(0)
+    offsets = rng.standard_normal((400, 3)) * [6, 4, 0]
+    vectors = rng.standard_normal((800, 3)) + np.vstack([offsets, np.zeros((400, 3))])
+    model = SharedChannel.fit(vectors, np.arange(800) < 400)
+    first, second = (model.place(rng.standard_normal((400, 3)) + offsets) for _ in range(2))
+    rows = np.arange(400)
+    found = model.evidence(first, second, rows, rows)
+    assert np.median(found) > 2 > 0.1 > np.median(model.evidence(first, second, rows, np.roll(rows, 1)))
+    between, unit = np.diag(model.psi), np.eye(3)
+    joint = multivariate_normal(cov=np.block([[between + unit, between], [between, between + unit]]))
+    apart = [
+        multivariate_normal(cov=unit).pdf(side) + multivariate_normal(cov=between + unit).pdf(side)
+        for side in (first, second)
+    ]
+    np.testing.assert_allclose(found, np.log1p(joint.pdf(np.hstack([first, second])) / apart[0] / apart[1]), atol=1e-3)
 
 
 def test_only_a_heavy_tail_is_softened_and_its_bound_widens():

@@ -7,11 +7,12 @@ import numpy as np
 from samevoice.arrays import Bools, Floats, Ints
 from samevoice.backend.calibration import Calibration
 from samevoice.backend.scatter import class_means
-from samevoice.features.measures import LOG_SPEECH_S
+from samevoice.features.measures import LOG_RANGE, LOG_SPEECH_S, TREBLE_DB
 from samevoice.metrics.bounds import elub
 
 #: Beyond this much speech an embedding hardly improves, and little validation data has more.
 LOG_PLENTY_S = float(np.log(60))
+FULL_BAND_DB, NARROW_BAND_DB, NOISY_LOG_RANGE = -25.0, -40.0, 2.7
 TAIL_START, WIDE_ENOUGH = float(np.log(10)), float(np.log(1000))
 TAIL_SLOPES = np.linspace(1, 0.3, 8)
 
@@ -27,7 +28,15 @@ def side_quality(measures: Floats, owners: Ints | None = None) -> Floats:
 
 def trial_quality(reference: Floats, probe: Floats) -> Floats:
     """The f of `llr = (a0 + a.f) s + b0 + b.f`, from `side_quality` rows. It is symmetric in the two sides."""
-    return np.hstack([np.minimum(reference, probe)[:, :-1], np.maximum(reference, probe)])
+    first, second = _with_bends(reference), _with_bends(probe)
+    return np.hstack([np.minimum(first, second)[:, :-1], np.maximum(first, second)])
+
+
+def _with_bends(quality: Floats) -> Floats:
+    """Three terms more, for where errors are far from linear in a measure: a narrow band, loud noise, short speech."""
+    narrow = np.clip((FULL_BAND_DB - quality[:, TREBLE_DB]) / (FULL_BAND_DB - NARROW_BAND_DB), 0, 1)
+    noisy, brief = np.maximum(NOISY_LOG_RANGE - quality[:, LOG_RANGE], 0), np.exp(-0.5 * quality[:, LOG_SPEECH_S])
+    return np.column_stack([narrow, noisy, brief, quality])
 
 
 def softened(llrs: Floats, tails: tuple[float, float]) -> Floats:
@@ -52,14 +61,30 @@ class Calibrator:
     calibration: Calibration
     #: The least and the greatest LLR that the validation supports (ELUB).
     bounds: tuple[float, float]
-    #: `strength` as a linear function of (1, f).
-    strength_weights: Floats
+    #: `outlook` as a linear function of (1, f).
+    outlook_weights: Floats
     #: The slopes that `softened` gives the LLR's lower and upper tail.
-    tails: tuple[float, float] = (1.0, 1.0)
+    tails: tuple[float, float]
 
     def unbounded(self, scores: Floats, quality: Floats) -> Floats:
         return softened(self.calibration.apply(scores, quality), self.tails)
 
-    def strength(self, quality: Floats) -> Floats:
-        """The LLR to be expected of a target trial of this quality. Trials of like strength have like error rates."""
-        return self.strength_weights[0] + quality @ self.strength_weights[1:]
+    def outlook(self, quality: Floats) -> Floats:
+        """(n, 2): how high a target, and how high the worst non-targets, will score in trials of this quality.
+
+        Trials of like outlook have like error rates.
+        """
+        return self.outlook_weights[0] + quality @ self.outlook_weights[1:]
+
+
+def fit_outlook(quality: Floats, llrs: Floats, targets: Bools) -> Floats:
+    """The weights of `Calibrator.outlook`, scaled so that each of its columns has unit variance."""
+    terms = np.column_stack([np.ones(len(llrs)), quality])
+    excess = np.logaddexp(0, llrs - TAIL_START)
+    weights = np.column_stack(
+        [
+            np.linalg.lstsq(terms[rows], goal[rows], rcond=1e-6)[0]
+            for rows, goal in ((targets, llrs), (~targets, excess))
+        ]
+    )
+    return weights / np.maximum((terms @ weights).std(axis=0), 1e-3)

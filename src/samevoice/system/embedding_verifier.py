@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from samevoice.arrays import Floats, Ints
+from samevoice.arrays import Bools, Floats, Ints
 from samevoice.backend.cohort import Items
 from samevoice.backend.kernel import pair_scores
 from samevoice.backend.model import Backend
@@ -15,10 +15,12 @@ from samevoice.backend.normalisation import score_trials, symmetric_norm
 from samevoice.backend.projection import with_length
 from samevoice.backend.quality import QualityModel
 from samevoice.backend.scatter import class_means
+from samevoice.backend.shared_channel import SharedChannel
 from samevoice.backend.soft_cohort import matched_cohorts, soft_statistics
 from samevoice.errors import InputError
 from samevoice.extractors.extractor import Extractor
 from samevoice.features.front_end import FrontEnd
+from samevoice.features.measures import LOG_SPEECH_S, MEASURES
 from samevoice.system.voiceprints import Voiceprints
 
 
@@ -56,6 +58,8 @@ class EmbeddingModels:
     right: Floats | None
     log_quality: Floats
     familiarity: Floats
+    #: `SharedChannel.place` of each, if the Verifier has such a model.
+    channels: Floats | None
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,7 @@ class EmbeddingVerifier:
     backend: Backend
     quality: QualityModel
     cohort: Cohort | None
+    shared_channel: SharedChannel | None
 
     @classmethod
     def fit(
@@ -73,12 +78,18 @@ class EmbeddingVerifier:
         prints: Voiceprints,
         conditions: Ints,
         settings: CohortSettings | None,
+        *,
+        severe: Bools | None = None,
     ) -> Self:
-        """Fit the quality model to `prints` and their `conditions`. With `settings`, keep some of them as a cohort."""
+        """Fit the quality model to `prints` and their `conditions`. With `settings`, keep some of them as a cohort.
+
+        `severe` marks those that went through a severe channel.
+        """
         inputs = quality_inputs(prints.values, prints.measures)
         quality = QualityModel.fit(inputs, conditions)
+        shared_channel = None if severe is None else SharedChannel.fit(_without_duration(inputs), severe)
         if settings is None:
-            return cls(extractor, backend, quality, None)
+            return cls(extractor, backend, quality, None, shared_channel)
         rows = np.linspace(0, len(prints) - 1, min(settings.size, len(prints))).astype(int)
         top_c = min(settings.top_c, max(len(rows) // 4, 2))
         matched = None
@@ -87,7 +98,7 @@ class EmbeddingVerifier:
             matched = matched_cohorts(typical, quality.log_quality(inputs[rows]), top_c)
         top_n = max(settings.top_n * top_c // settings.top_c, 2)
         vectors, measures = prints.values[rows].astype(np.float16), prints.measures[rows].astype(np.float16)
-        return cls(extractor, backend, quality, Cohort(vectors, measures, top_c, top_n, matched))
+        return cls(extractor, backend, quality, Cohort(vectors, measures, top_c, top_n, matched), shared_channel)
 
     @property
     def front_end(self) -> FrontEnd:
@@ -99,36 +110,55 @@ class EmbeddingVerifier:
     def enrol(self, prints: Voiceprints, owners: Ints | None = None) -> EmbeddingModels:
         inputs = quality_inputs(prints.values, prints.measures)
         familiarity = self.quality.log_likelihood(inputs)
+        right = None
         if owners is None:
-            return EmbeddingModels(*self.backend.factors(prints.values), self.quality.log_quality(inputs), familiarity)
-        return EmbeddingModels(
-            self.backend.left(prints.values, owners),
-            None,
-            self.quality.log_quality(class_means(inputs, owners)),
-            class_means(familiarity[:, None], owners)[:, 0],
-        )
+            left, right = self.backend.factors(prints.values)
+        else:
+            left, inputs = self.backend.left(prints.values, owners), class_means(inputs, owners)
+            familiarity = class_means(familiarity[:, None], owners)[:, 0]
+        channels = self.shared_channel.place(_without_duration(inputs)) if self.shared_channel else None
+        return EmbeddingModels(left, right, self.quality.log_quality(inputs), familiarity, channels)
 
     def screen(self, models: EmbeddingModels, probe: EmbeddingModels) -> Floats:
         assert probe.right is not None
         return models.left @ probe.right[0]
 
     def score(self, models: EmbeddingModels, probes: EmbeddingModels, reference: Ints, probe: Ints) -> Floats:
-        """The Backend's score and, with a cohort, the normalised score."""
+        """The Backend's score and, with a cohort, the normalised score, which comes last.
+
+        Before the last stands any evidence of a shared channel, for the calibration to subtract.
+        """
         assert probes.right is not None
         raw = pair_scores(models.left, probes.right, reference, probe)
-        if (cohort := self.cohort) is None:
-            return raw[:, None]
+        cues = []
+        if self.shared_channel and models.channels is not None and probes.channels is not None:
+            shared = self.shared_channel.evidence(models.channels, probes.channels, reference, probe)
+            cues = [shared, np.log1p(shared)]
+        if self.cohort is None:
+            return np.column_stack([*cues, raw])
+        return np.column_stack([raw, *cues, self._normalised(raw, self.cohort, models, probes, reference, probe)])
+
+    def _normalised(
+        self,
+        raw: Floats,
+        cohort: Cohort,
+        models: EmbeddingModels,
+        probes: EmbeddingModels,
+        reference: Ints,
+        probe: Ints,
+    ) -> Floats:
+        assert probes.right is not None
         if cohort.matched is None:
             both = Items(
                 np.vstack([probes.left, models.left]), probes.right, np.vstack([probes.log_quality, models.log_quality])
             )
             sizes = {"top_n": cohort.top_n, "top_c": cohort.top_c}
             result = score_trials(both, reference + len(probes.left), probe, cohort=self._rows, norm="quality", **sizes)
-            return np.column_stack([raw, result.scores])
+            return result.scores
         pool = self._rows.right, cohort.matched, cohort.top_n
         of_reference = soft_statistics(models.left, reference, probes.log_quality, probe, *pool)
         of_probe = soft_statistics(probes.left, probe, models.log_quality, reference, *pool)
-        return np.column_stack([raw, symmetric_norm(raw, of_reference, of_probe)])
+        return symmetric_norm(raw, of_reference, of_probe)
 
     def describe(self) -> dict[str, Any]:
         scoring, cohort = "PLDA" if self.backend.plda else "cosine", self.cohort
@@ -149,3 +179,7 @@ class EmbeddingVerifier:
 def quality_inputs(vectors: Floats, measures: Floats) -> Floats:
     """What the quality model reads: the direction of the raw embedding, and the direct measures."""
     return np.hstack([with_length(vectors.astype(np.float32), 1.0), measures], dtype=np.float32)
+
+
+def _without_duration(inputs: Floats) -> Floats:
+    return np.delete(inputs, LOG_SPEECH_S - len(MEASURES), axis=1)

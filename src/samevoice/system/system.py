@@ -174,7 +174,7 @@ class System:
             upper = bayes_threshold(p_target)
             lower = min(upper, -upper)
         if fmr is not None:
-            upper = self.validation.threshold_at(fmr, self.strength(speakers, probes, reference, probe))
+            upper = self.validation.threshold_at(fmr, self.outlook(speakers, probes, reference, probe))
             upper = max(upper, math.nextafter(self.calibrator.bounds[0], math.inf))
         (score,), (unbounded,) = self.evidence(speakers, probes, np.array([reference]), np.array([probe]))
         llr = float(np.clip(unbounded, *self.calibrator.bounds))
@@ -185,10 +185,10 @@ class System:
         sides = self.describe(speakers, reference), self.describe(probes, probe)
         return Comparison(llr, llr / math.log(10), decision, reason, upper, float(score), *sides)
 
-    def strength(self, speakers: Speakers, probes: Speakers, reference: int, probe: int) -> float:
-        """The LLR to be expected of this trial if it is a target."""
+    def outlook(self, speakers: Speakers, probes: Speakers, reference: int, probe: int) -> Floats:
+        """What finds the validation trials that are like this one; see `Calibrator.outlook`."""
         quality = trial_quality(speakers.quality[[reference]], probes.quality[[probe]])
-        return float(self.calibrator.strength(quality)[0])
+        return self.calibrator.outlook(quality)[0]
 
     def describe(self, speakers: Speakers, index: int) -> Side:
         condition = self.scope.conditions(speakers.quality[[index], :-1])[0]

@@ -9,7 +9,7 @@ from samevoice.errors import InputError
 from samevoice.metrics.summary import Metrics, threshold_at_fmr
 
 #: The share of the trials that count as being like a given one.
-LIKE_SHARE = 0.2
+LIKE_SHARE = 0.1
 #: A false-match rate needs this many false matches behind it (the "rule of 30").
 FEWEST_FALSE_MATCHES = 30
 
@@ -23,20 +23,20 @@ class Validation:
     cross_session: bool
     #: How non-targets were chosen.
     nontargets: str
-    #: A sample of the trials: their LLRs before bounding, their labels, and `Calibrator.strength`.
+    #: A sample of the trials: their LLRs before bounding, their labels, and `Calibrator.outlook`.
     llrs: Floats
     targets: Bools
-    strengths: Floats
+    outlooks: Floats
 
-    def trials_like(self, strength: float, *, n_nontarget: int = 0) -> tuple[Floats, Bools]:
-        """The LLRs and labels of the trials nearest in strength, with at least `n_nontarget` non-targets."""
-        order = np.argsort(np.abs(self.strengths.astype(np.float32) - strength), kind="stable")
+    def trials_like(self, outlook: Floats, *, n_nontarget: int = 0) -> tuple[Floats, Bools]:
+        """The LLRs and labels of the trials nearest in outlook, with at least `n_nontarget` non-targets."""
+        order = np.argsort(np.square(self.outlooks - outlook).sum(axis=1), kind="stable")
         needed = int(np.searchsorted(np.cumsum(~self.targets[order]), n_nontarget)) + 1
         chosen = order[: max(needed, int(LIKE_SHARE * len(order)), int(np.argmax(self.targets[order])) + 1)]
         return self.llrs[chosen].astype(np.float64), self.targets[chosen]
 
-    def threshold_at(self, fmr: float, strength: float) -> float:
-        """The LLR that a share `fmr` of non-targets reached, in trials of about this strength."""
+    def threshold_at(self, fmr: float, outlook: Floats) -> float:
+        """The LLR that a share `fmr` of non-targets reached, in trials of about this outlook."""
         if not 0 < fmr < 1:
             raise InputError(f"the false-match rate is {fmr}; give a fraction between 0 and 1, such as 0.01")
         lowest = FEWEST_FALSE_MATCHES / np.count_nonzero(~self.targets)
@@ -45,5 +45,5 @@ class Validation:
                 f"this System's validation data is too small for a false-match rate of {fmr:g}; "
                 f"choose {1.05 * lowest:.2g} or more, or train on more speakers"
             )
-        llrs, targets = self.trials_like(strength, n_nontarget=int(np.ceil(FEWEST_FALSE_MATCHES / fmr)))
+        llrs, targets = self.trials_like(outlook, n_nontarget=int(np.ceil(FEWEST_FALSE_MATCHES / fmr)))
         return threshold_at_fmr(llrs, targets, fmr).threshold

@@ -160,7 +160,9 @@ def embedding_candidates(
         backend: Callable[[Development], Backend], settings: CohortSettings | None, data: Development
     ) -> EmbeddingVerifier:
         data = data.for_cohort()
-        return EmbeddingVerifier.fit(extractor, backend(data), data.prints, data.labels.conditions, settings)
+        return EmbeddingVerifier.fit(
+            extractor, backend(data), data.prints, data.labels.conditions, settings, severe=data.distorted
+        )
 
     return {
         f"{name}, {norm}": partial(fit, backend, settings)

@@ -108,7 +108,7 @@ def assess_case(
     system, sides = start, start.enrol(prints)
     reference, probe = start.describe(sides, REFERENCE), start.describe(sides, PROBE)
     if matched is None:
-        llrs, targets = system.validation.trials_like(system.strength(sides, sides, REFERENCE, PROBE))
+        llrs, targets = system.validation.trials_like(system.outlook(sides, sides, REFERENCE, PROBE))
     else:
         system, sides = matched.system, matched.system.enrol(prints)
         llrs, targets = system.validation.llrs.astype(np.float64), system.validation.targets

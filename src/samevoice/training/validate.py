@@ -18,7 +18,7 @@ from samevoice.errors import InputError
 from samevoice.metrics.bounds import elub
 from samevoice.metrics.summary import Metrics, evaluate
 from samevoice.parallel import map_blocks
-from samevoice.system.calibrator import Calibrator, fit_tails, side_quality, softened, trial_quality
+from samevoice.system.calibrator import Calibrator, fit_outlook, fit_tails, side_quality, softened, trial_quality
 from samevoice.system.scope import Scope
 from samevoice.system.validation import Validation
 from samevoice.system.verifier import Verifier
@@ -28,8 +28,10 @@ AnyVerifier = TypeVar("AnyVerifier", bound=Verifier[Any])
 
 FEWEST_SPEAKERS = 4
 N_FOLDS = 5
+#: Cllrs this close differ by chance, and a fold has a smaller cohort than the System will. The earlier candidate wins.
+TIE = 0.01
 #: The most trials that a System stores, and that one calibration of a fold is fitted on.
-STORED_TRIALS, FITTED_TRIALS = 120_000, 60_000
+STORED_TRIALS, FITTED_TRIALS = 100_000, 60_000
 #: A group's figures are given only if it has this many trials of each class.
 FEWEST_IN_GROUP = 30
 
@@ -110,16 +112,15 @@ def validate(
     ridge = settings.ridge * max(40 / n_speakers, 0.25) ** 2
     llrs = {name: _cross_calibrated(trials, folds, ridge) for name, trials in held.items()}
     cllrs = {name: evaluate(llrs[name], trials.targets).cllr for name, trials in held.items()}
-    choice = min(cllrs, key=cllrs.__getitem__)
+    choice = next(name for name, cllr in cllrs.items() if cllr <= (1 + TIE) * min(cllrs.values()))
     trials = held[choice]
     tails = fit_tails(llrs[choice], trials.targets)
     chosen = softened(llrs[choice], tails)
 
-    terms = np.column_stack([np.ones(len(chosen)), trials.quality])[trials.targets]
-    strength_weights = np.linalg.lstsq(terms, chosen[trials.targets], rcond=1e-6)[0]
-    calibrator = Calibrator(_calibration(trials, ridge), elub(chosen, trials.targets), strength_weights, tails)
     # Severe channels limit the bounds, but are too rare in use to set the thresholds of `--fmr`.
     usual = np.flatnonzero(~data.distorted[trials.pieces].any(axis=1))
+    outlook = fit_outlook(trials.quality[usual], chosen[usual], trials.targets[usual])
+    calibrator = Calibrator(_calibration(trials, ridge), elub(chosen, trials.targets), outlook, tails)
     bounded, stored = np.clip(chosen, *calibrator.bounds), rng.permutation(usual)[:STORED_TRIALS]
     validation = Validation(
         evaluate(bounded, trials.targets),
@@ -129,7 +130,7 @@ def validate(
         nontargets,
         chosen[stored].astype(np.float16),
         trials.targets[stored],
-        calibrator.strength(trials.quality[stored]).astype(np.float16),
+        calibrator.outlook(trials.quality[stored]).astype(np.float16),
     )
     noises = [data.conditions[index].label.partition(", ")[2] for index in data.labels.conditions]
     single = trials.take(~trials.several)
@@ -200,7 +201,7 @@ def _in_similar_half(trials: HeldOut) -> Bools:
     """The targets, and the non-targets of the speaker pairs that score highest: a stand-in for those of one sex."""
     others = np.flatnonzero(~trials.targets)
     pairs = np.unique(np.sort(trials.speakers[others], axis=1) @ [1 << 24, 1], return_inverse=True)[1]
-    means = np.bincount(pairs, trials.scores[others, 0]) / np.bincount(pairs)
+    means = np.bincount(pairs, trials.scores[others, -1]) / np.bincount(pairs)
     kept = trials.targets.copy()
     kept[others] = means[pairs] >= np.median(means)
     return kept

@@ -1,0 +1,40 @@
+"""Files made by each released format, from synthetic voices. Never make them again: they must keep opening."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import samevoice
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+JOHN_1, JOHN_2 = (Path(__file__).parents[2] / f"examples/synthetic-john-{number}.opus" for number in (1, 2))
+
+
+@pytest.mark.parametrize(("name", "score"), [("ivector", 5.1455), ("gmm", 2.0134)])
+def test_a_system_gives_the_score_that_it_gave(name, score):
+    assert samevoice.compare(JOHN_1, JOHN_2, system=FORMAT_1 / f"{name}.system").score == pytest.approx(score, abs=0.02)
+
+
+def test_a_gallery_keeps_its_speaker(tmp_path):
+    gallery = samevoice.Gallery(shutil.copy(FORMAT_1 / "gallery.db", tmp_path), FORMAT_1 / "ivector.system")
+    assert gallery.verify("john", JOHN_2).score == pytest.approx(5.1455, abs=0.02)
+
+
+def test_embeddings_a_backend_and_a_calibration_give_what_they_gave(cli, tmp_path):
+    trials, scores, llrs = (tmp_path / name for name in ("trials", "scores", "llrs"))
+    trials.write_text("s00/a/0.wav s00/b/0.wav\n")
+    cli(
+        "score",
+        trials,
+        "--embeddings",
+        FORMAT_1 / "embeddings.npz",
+        "--system",
+        FORMAT_1 / "plda.backend",
+        "-o",
+        scores,
+    )
+    assert float(scores.read_text().split()[-1]) == pytest.approx(10.0311, abs=1e-3)
+    scores.write_text("a b 0.5\n")
+    cli("calibrate", scores, "--apply", FORMAT_1 / "linear.calibration", "-o", llrs)
+    assert float(llrs.read_text().split()[-1]) == pytest.approx(-0.2354, abs=1e-3)
