@@ -2,6 +2,7 @@ import math
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,8 +19,9 @@ ODD_NAMES = ["O'Brien\"; DROP TABLE speakers;--", "<b>[red]%s{0}</b>", "张伟 �
 
 
 @pytest.fixture(scope="module")
-def system(small_system):
-    return bold(small_system)
+def system():
+    """A stored `small_system`: training on so few talkers finds another optimum on each kind of processor."""
+    return bold(Path(__file__).with_name("talkers.system"))
 
 
 @pytest.fixture(scope="module")
