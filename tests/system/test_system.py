@@ -18,6 +18,7 @@ from samevoice.backend.shared_channel import SharedChannel
 from samevoice.backend.soft_cohort import matched_cohorts, soft_statistics
 from samevoice.degradation.synthetic_noise import music
 from samevoice.extractors.extractor import Extractor
+from samevoice.features.measures import LOG_SPEECH_S
 from samevoice.formats.fingerprints import same_fingerprint
 from samevoice.metrics.bounds import elub
 from samevoice.system.calibrator import fit_tails, softened
@@ -94,6 +95,12 @@ def test_unfamiliar_audio_is_inconclusive_with_a_shrunk_llr(system, pair):
     result = system.judge(strange, strange, 0, 1)
     assert (result.decision, "probe is unlike" in result.reason) == ("inconclusive", True)
     assert 0 < result.llr / system.judge(usual, usual, 0, 1).llr < 0.5
+
+
+def test_an_hour_of_speech_is_as_familiar_as_two_minutes(system):
+    prints = system.voiceprints([JOHN_1] * 2)
+    prints.measures[:, LOG_SPEECH_S] = np.log([120, 3600])
+    assert np.ptp(system.enrol(prints).models.familiarity) < 1e-3
 
 
 def test_strangers_behind_one_strange_channel_are_not_the_same(system):

@@ -23,6 +23,10 @@ from samevoice.features.front_end import FrontEnd
 from samevoice.features.measures import LOG_SPEECH_S, MEASURES
 from samevoice.system.voiceprints import Voiceprints
 
+_DURATION = LOG_SPEECH_S - len(MEASURES)
+#: No validation piece is longer, and more speech must not make a recording unfamiliar.
+_LOG_LONGEST_S = float(np.log(75))
+
 
 @dataclass(frozen=True)
 class CohortSettings:
@@ -178,8 +182,10 @@ class EmbeddingVerifier:
 
 def quality_inputs(vectors: Floats, measures: Floats) -> Floats:
     """What the quality model reads: the direction of the raw embedding, and the direct measures."""
-    return np.hstack([with_length(vectors.astype(np.float32), 1.0), measures], dtype=np.float32)
+    inputs = np.hstack([with_length(vectors.astype(np.float32), 1.0), measures], dtype=np.float32)
+    inputs[:, _DURATION] = np.minimum(inputs[:, _DURATION], _LOG_LONGEST_S)
+    return inputs
 
 
 def _without_duration(inputs: Floats) -> Floats:
-    return np.delete(inputs, LOG_SPEECH_S - len(MEASURES), axis=1)
+    return np.delete(inputs, _DURATION, axis=1)

@@ -136,6 +136,8 @@ def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noi
     sides = start.enrol(data.prints)
     before = evaluate(start.llrs(sides, sides, *single.pieces.T), single.targets)
     after = evaluate(np.clip(result.llrs[~result.trials.several], *result.calibrator.bounds), single.targets)
+    if after.cllr > before.cllr:
+        log.warning("the refit did worse on held-out speakers; keep using %s, or add speakers", start.provenance.name)
     return Trained(assembled(result, provenance), result.cllrs, before, after)
 
 
