@@ -18,7 +18,13 @@ from samevoice.gallery.review import doubts, unrepeated
 from samevoice.gallery.shortlist import Shortlister
 from samevoice.gallery.store import Store, checked_name
 from samevoice.gallery.tables import Entry, Tables
-from samevoice.system.decision import DEFAULT_THRESHOLD, Comparison, bayes_threshold, ratio_in_figures
+from samevoice.system.decision import (
+    DEFAULT_THRESHOLD,
+    Comparison,
+    bayes_threshold,
+    check_threshold_options,
+    ratio_in_figures,
+)
 from samevoice.system.loading import load
 from samevoice.system.speech import Clip, as_clip
 from samevoice.system.system import Speakers, System
@@ -141,10 +147,7 @@ class Gallery:
         """
         if not 1 <= top <= MAX_CANDIDATES:
             raise InputError(f"top is {top}; ask for 1 to {MAX_CANDIDATES} candidates")
-        if p_target is not None and fmr is not None:
-            raise InputError("--p-target and --fmr both set the threshold; choose one")
-        if fmr is not None and not 0 < fmr < 1:
-            raise InputError(f"the false-match rate is {fmr}; give a fraction between 0 and 1, such as 0.01")
+        check_threshold_options(p_target, fmr)
         log_odds = -bayes_threshold(P_ENROLLED if p_target is None else p_target)
         side, bounds = self._probe(probe), self.system.calibrator.bounds
         described = self.system.describe(side, 0)

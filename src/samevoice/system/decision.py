@@ -62,6 +62,13 @@ def ratio_in_figures(llr: float) -> str:
     return figures if llr >= 0 or rounded == 1 else f"1/{figures}"
 
 
+def check_threshold_options(p_target: float | None, fmr: float | None) -> None:
+    if p_target is not None and fmr is not None:
+        raise InputError("--p-target and --fmr both set the threshold; choose one")
+    if fmr is not None and not 0 < fmr < 1:
+        raise InputError(f"the false-match rate is {fmr}; give a fraction between 0 and 1, such as 0.01")
+
+
 def bayes_threshold(p_target: float) -> float:
     """The LLR from which one speaker is more probable than two, given this prior probability of one."""
     if not 0 < p_target < 1:

@@ -176,6 +176,8 @@ class EmbeddingVerifier:
     def _rows(self) -> Items:
         assert self.cohort is not None
         vectors = self.cohort.vectors.astype(np.float32)
+        if self.cohort.matched is not None:  # the rows are already chosen, so their quality is not needed
+            return Items.of(self.backend, vectors)
         log_quality = self.quality.log_quality(quality_inputs(vectors, self.cohort.measures))
         return Items.of(self.backend, vectors, log_quality=log_quality)
 

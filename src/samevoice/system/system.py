@@ -17,7 +17,14 @@ from samevoice.formats.output import PathLike
 from samevoice.formats.stored import save_model
 from samevoice.parallel import spans
 from samevoice.system.calibrator import Calibrator, side_quality, trial_quality
-from samevoice.system.decision import DEFAULT_THRESHOLD, Comparison, Side, bayes_threshold, decide
+from samevoice.system.decision import (
+    DEFAULT_THRESHOLD,
+    Comparison,
+    Side,
+    bayes_threshold,
+    check_threshold_options,
+    decide,
+)
 from samevoice.system.embedding_verifier import EmbeddingVerifier
 from samevoice.system.likelihood_verifier import LikelihoodVerifier
 from samevoice.system.scope import OUT_OF_RANGE, Scope, shrunk
@@ -167,8 +174,7 @@ class System:
         fmr: float | None = None,
     ) -> Comparison:
         """One trial, with its decision. The options are those of `compare`."""
-        if p_target is not None and fmr is not None:
-            raise InputError("--p-target and --fmr both set the threshold; choose one")
+        check_threshold_options(p_target, fmr)
         upper, lower = DEFAULT_THRESHOLD, -DEFAULT_THRESHOLD
         if p_target is not None:
             upper = bayes_threshold(p_target)

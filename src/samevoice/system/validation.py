@@ -7,6 +7,7 @@ import numpy as np
 from samevoice.arrays import Bools, Floats
 from samevoice.errors import InputError
 from samevoice.metrics.summary import Metrics, threshold_at_fmr
+from samevoice.system.decision import check_threshold_options
 
 #: The share of the trials that count as being like a given one.
 LIKE_SHARE = 0.1
@@ -37,8 +38,7 @@ class Validation:
 
     def threshold_at(self, fmr: float, outlook: Floats) -> float:
         """The LLR that a share `fmr` of non-targets reached, in trials of about this outlook."""
-        if not 0 < fmr < 1:
-            raise InputError(f"the false-match rate is {fmr}; give a fraction between 0 and 1, such as 0.01")
+        check_threshold_options(None, fmr)
         lowest = FEWEST_FALSE_MATCHES / np.count_nonzero(~self.targets)
         if fmr < lowest:
             raise InputError(

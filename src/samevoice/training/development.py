@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from samevoice.arrays import Bools, Floats, Ints
 from samevoice.degradation.conditions import Condition
@@ -70,9 +71,14 @@ class Development:
         return Development(self.prints.take(rows), labels, self.conditions, self.speaker_names)
 
     @property
+    def noises(self) -> NDArray[np.str_]:
+        """Each piece's kind of noise."""
+        return np.array([condition.noise for condition in self.conditions])[self.labels.conditions]
+
+    @property
     def distorted(self) -> Bools:
         """Which pieces went through a severe channel."""
-        return np.array([condition.noise == "distorted" for condition in self.conditions])[self.labels.conditions]
+        return self.noises == "distorted"
 
     def for_cohort(self) -> "Development":
         """Without the severe channels that trials share: in use, a cohort never has the trial's own channel."""
@@ -118,6 +124,11 @@ class Trials:
     probe: Ints
     targets: Bools
 
+    @property
+    def pieces(self) -> Ints:
+        """For each trial, the first piece of its model and the piece of its probe: (n_trials, 2)."""
+        return np.column_stack([self.enrolled[np.searchsorted(self.owners, self.reference)], self.probe])
+
 
 def draw_trials(
     data: Development, count: int, rng: np.random.Generator, *, cross_session: bool, same_sex: bool
@@ -138,8 +149,7 @@ def draw_trials(
         allowed &= labels.sexes[first, None] == labels.sexes
 
     durations = data.prints.measures[:, LOG_SPEECH_S]
-    clean = np.array([condition.noise == "clean" for condition in data.conditions])[labels.conditions]
-    good = clean & (durations >= np.quantile(durations, 0.6))
+    good = (data.noises == "clean") & (durations >= np.quantile(durations, 0.6))
     kinds = np.unique([f"{each.noise} {each.snr_db}" for each in data.conditions], return_inverse=True)[1]
     kind = kinds[labels.conditions]
     scene = (labels.scenes[first, None] == labels.scenes) & (labels.scenes >= 0)

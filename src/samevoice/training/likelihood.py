@@ -76,7 +76,7 @@ def _with_constants(verifier: LikelihoodVerifier, data: Development, pool_speake
     models = verifier.enrol(few.prints.take(trials.enrolled), trials.owners)
     probes = [few.prints.rows(row) for row in range(len(few.prints))]
     likelihoods = Likelihoods.of(models.models + verifier.strangers, probes, _FRAMES)
-    sides = trials.enrolled[np.searchsorted(trials.owners, trials.reference)], trials.probe
+    sides = trials.pieces.T
     closest = models.closest[trials.reference]
     own = np.any([pool_speakers[closest] == few.labels.speakers[side, None] for side in sides], axis=0)
     rivals = verifier.rivals(moved_last(closest, own)[:, 1 : max(len(pool_speakers) - 2, 2)] + len(models.models))

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -93,14 +92,15 @@ class Piece:
 
 def draw_pieces(take: Take, how: Degradation, noises: Noises, front_end: FrontEnd, seed: int) -> Iterator[Piece]:
     """The same take and seed always give the same pieces. A take with no speech gives none."""
-    first = take.parts[0]
-    rng = np.random.default_rng([seed, zlib.crc32(f"{first.id} {first.start_s}".encode(errors="surrogateescape"))])
+    rng = np.random.default_rng([seed, take.seed])
     original = take.read()
     audible = len(original) >= SHORTEST_S * RATE and original.any()
     original_speech = detect_speech(bands_of(original, FrontEnd())[1]).speech if audible else np.zeros(0, bool)
     if original_speech.sum() < SHORTEST_S * FRAMES_PER_S:
         if len(original):
-            logging.getLogger(__name__).warning("left out a stretch of %s: it holds too little speech", first.id)
+            logging.getLogger(__name__).warning(
+                "left out a stretch of %s: it holds too little speech", take.parts[0].id
+            )
         return
     level = speech_level(original)
     for speed in how.speeds:

@@ -1,18 +1,15 @@
 """Fit a System's cohort and calibration to one case, on a population that is degraded to the case's conditions."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from samevoice.arrays import Floats, Ints
 from samevoice.audio.decode import RATE
-from samevoice.backend import calibration
+from samevoice.backend.calibration import Calibration
 from samevoice.errors import InputError
 from samevoice.features.analysis import analyse
 from samevoice.formats.records import from_plain
@@ -112,12 +109,11 @@ def fit_to_case(
 
     data = Development.of(takes, drawn, [each.condition for each in matches])
     candidates = refit_candidates(start, from_plain(Recipe, start.provenance.recipe))
-    with _quiet_calibration():
-        result = validate(candidates, data, SETTINGS, seed, draw=draw_case_trials)
-        parts = result.verifier, result.calibrator, result.scope, result.validation
-        system = System(*parts, replace(start.provenance, development_speakers=data.speaker_names))
-        draws = draw_speakers(len(data.speaker_names), rng, resamples=RESAMPLES)
-        interval = _interval(system, system.enrol(case), result.trials, result.llrs, draws)
+    result = validate(candidates, data, SETTINGS, seed, draw=draw_case_trials)
+    parts = result.verifier, result.calibrator, result.scope, result.validation
+    system = System(*parts, replace(start.provenance, development_speakers=data.speaker_names))
+    draws = draw_speakers(len(data.speaker_names), rng, resamples=RESAMPLES)
+    interval = _interval(system, system.enrol(case), result.trials, result.llrs, draws)
     bounded = np.clip(result.llrs, *result.calibrator.bounds)
     first, second = result.trials.speakers.T
     intervals = resample_metrics(bounded, result.trials.targets, first, second, draws).intervals()
@@ -214,24 +210,12 @@ def _interval(system: System, sides: Speakers, trials: HeldOut, llrs: Floats, dr
         targets = trials.targets[rows]
         if targets.all() or not targets.any():
             return math.nan
-        llr = softened(calibration.Calibration.fit(trials.scores[rows], targets).apply(scores), system.calibrator.tails)
+        # Each of hundreds of fits could warn that its trials are separated. The case's cautions say so once.
+        calibration = Calibration.fit(trials.scores[rows], targets, warn=lambda _: None)
+        llr = softened(calibration.apply(scores), system.calibrator.tails)
         return float(np.clip(shrunk(llr, sides.doubt.max()), *elub(llrs[rows], targets))[0])
 
     values = list(map_blocks(refitted, list(draws.T), description="Resampling speakers"))
     low, high = np.nanquantile(values, [0.025, 0.975]).clip(*system.calibrator.bounds).tolist()
     llr = float(system.llrs(sides, sides, *pair)[0])
     return min(low, llr), max(high, llr)
-
-
-_quiet: ContextVar[bool] = ContextVar("quiet_calibration", default=False)
-logging.getLogger(calibration.__name__).addFilter(lambda _: not _quiet.get())
-
-
-@contextmanager
-def _quiet_calibration() -> Iterator[None]:
-    """Each of hundreds of fits could warn that its trials are separated. The case's cautions say so once."""
-    token = _quiet.set(True)
-    try:
-        yield
-    finally:
-        _quiet.reset(token)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from samevoice.errors import InputError
+from samevoice.errors import InputError, about
 from samevoice.formats.corpus import Recording
-from samevoice.training.takes import Take
+from samevoice.training.takes import Take, make_takes
 from samevoice.training.validate import FEWEST_SPEAKERS
 
 FEWEST_TRAINING_SPEAKERS = 2
@@ -21,6 +21,14 @@ def require_speakers(labelled: Sequence[Recording] | Sequence[Take], fewest: int
             f"has usable audio of {count} speaker{'s' * (count != 1)}, and at least {fewest} are needed; "
             "add speakers, each in a folder of their own"
         )
+
+
+def checked_takes(source: object, recordings: Sequence[Recording], fewest_speakers: int) -> list[Take]:
+    """The takes of the corpus `source`, which must have usable audio of so many speakers."""
+    takes = make_takes(recordings)
+    with about(source):
+        require_speakers(takes, fewest_speakers)
+    return takes
 
 
 def of_sex(recordings: Sequence[Recording], sex: str | None) -> list[Recording]:

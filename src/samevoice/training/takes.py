@@ -30,6 +30,11 @@ class Take:
     parts: tuple[Recording, ...]
     duration_s: float
 
+    @property
+    def seed(self) -> int:
+        """A number of its own for its random degradations, which other takes do not affect."""
+        return _checksum(f"{self.parts[0].id} {self.parts[0].start_s}")
+
     def read(self) -> Floats:
         """The parts, joined at equal power. One that cannot be read is left out with a warning."""
         pieces = [np.zeros(0, np.float32)]
@@ -76,7 +81,7 @@ def limited(takes: Sequence[Take], hours: float, rng: np.random.Generator) -> li
             turn[index] = seen[group(takes[index])] = seen[group(takes[index])] + 1
         shuffled.sort(key=turn.__getitem__)
     # In pairs, because one take of a speaker gives no target trial.
-    shuffled.sort(key=lambda index: ((turn[index] + 1) // 2, _shuffled_name(takes[index].speaker)))
+    shuffled.sort(key=lambda index: ((turn[index] + 1) // 2, _checksum(takes[index].speaker)))
     fits = np.cumsum([takes[index].duration_s for index in shuffled]) <= hours * 3600
     return [takes[index] for index in sorted(shuffled[: max(int(fits.sum()), 1)])]
 
@@ -85,7 +90,7 @@ def hours_of(takes: Sequence[Take]) -> float:
     return sum(take.duration_s for take in takes) / 3600
 
 
-def _shuffled_name(name: str) -> int:
+def _checksum(name: str) -> int:
     return zlib.crc32(name.encode(errors="surrogateescape"))
 
 

@@ -177,7 +177,7 @@ def _scored(verifier: Verifier[Any], held: Development, rows: Ints, trials: Tria
     enrolled, reference, probe = held.prints.take(trials.enrolled), trials.reference, trials.probe
     models, probes = verifier.enrol(enrolled, trials.owners), verifier.enrol(held.prints)
     quality = side_quality(enrolled.measures, trials.owners)[reference], side_quality(held.prints.measures)[probe]
-    pieces = np.column_stack([trials.enrolled[np.searchsorted(trials.owners, reference)], probe])
+    pieces = trials.pieces
     return HeldOut(
         verifier.score(models, probes, reference, probe),
         trial_quality(*quality),
@@ -231,7 +231,7 @@ def _cross_calibrated(trials: HeldOut, folds: list[Ints], ridge: float) -> Float
 
 
 def _by_group(llrs: Floats, trials: HeldOut, data: Development) -> dict[str, Metrics]:
-    noises = np.array([condition.noise for condition in data.conditions])[data.labels.conditions[trials.pieces]]
+    noises = data.noises[trials.pieces]
     shorter_s, clean = data.prints.speech_s[trials.pieces].min(axis=1), (noises == "clean").sum(axis=1)
     distorted, scenes = (noises == "distorted").sum(axis=1), data.labels.scenes[trials.pieces]
     shared = (distorted == 2) & (scenes[:, 0] == scenes[:, 1]) & (scenes[:, 0] >= 0)

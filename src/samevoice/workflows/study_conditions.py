@@ -28,8 +28,8 @@ from samevoice.training.embedder import Workspace, pretrained_extractor, train_e
 from samevoice.training.noise_bank import load_noises
 from samevoice.training.noises import Noises, with_made_noises
 from samevoice.training.recipe import Recipe, load_recipe
-from samevoice.training.speakers import FEWEST_TRAINING_SPEAKERS, check_apart, of_sex, require_speakers
-from samevoice.training.takes import Take, hours_of, limited, make_takes
+from samevoice.training.speakers import FEWEST_TRAINING_SPEAKERS, check_apart, checked_takes, of_sex
+from samevoice.training.takes import Take, hours_of, limited
 from samevoice.training.validate import FEWEST_SPEAKERS, CalibrationSettings
 
 REPORT, STAGES = "report.html", "stages"
@@ -73,9 +73,9 @@ def study_conditions(
     check_output_folder(output, [REPORT, *TABLES, f"{STAGES}/stage"], filter(Path.exists, inputs))
     given_noises, test_noises = _noises(noise, test_noise)
     pretrained = pretrained_extractor(settings, weights) if settings.pretrained and not old else None
-    training = _takes(corpus, recordings[0], FEWEST_TRAINING_SPEAKERS)
+    training = checked_takes(corpus, recordings[0], FEWEST_TRAINING_SPEAKERS)
     dev_takes, test_takes = (
-        _sampled(source, _takes(source, some, FEWEST_SPEAKERS), seed)
+        _sampled(source, checked_takes(source, some, FEWEST_SPEAKERS), seed)
         for source, some in zip(sources[1:], recordings[1:], strict=True)
     )
     with about(corpus):
@@ -133,13 +133,6 @@ def _noises(noise: PathLike | None, test_noise: PathLike) -> tuple[Noises, Noise
     if noise is not None and Path(noise).samefile(test_noise):
         log.warning("%s: is the noise of both training and the test, which flatters every figure", noise)
     return given, {kind: test_noises[kind] for kind in ADDED_NOISES}
-
-
-def _takes(source: PathLike, recordings: Sequence[Recording], fewest_speakers: int) -> list[Take]:
-    takes = make_takes(recordings)
-    with about(source):
-        require_speakers(takes, fewest_speakers)
-    return takes
 
 
 def _sampled(source: PathLike, takes: list[Take], seed: int) -> list[Take]:

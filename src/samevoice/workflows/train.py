@@ -1,7 +1,6 @@
 """Train a System on a corpus, or refit one to it."""
 
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +17,13 @@ from samevoice.training.assemble import ENOUGH_SPEAKERS, Trained, refit_system, 
 from samevoice.training.embedder import Workspace, pretrained_extractor
 from samevoice.training.noise_bank import load_noises
 from samevoice.training.recipe import Recipe, load_recipe
-from samevoice.training.speakers import FEWEST_TRAINING_SPEAKERS, check_apart, of_sex, require_speakers, split
-from samevoice.training.takes import Take, make_takes
+from samevoice.training.speakers import (
+    FEWEST_TRAINING_SPEAKERS,
+    check_apart,
+    checked_takes,
+    of_sex,
+    split,
+)
 from samevoice.training.validate import FEWEST_SPEAKERS
 
 #: A pretrained network needs no training speakers, so a smaller corpus than this all goes to cohort and calibration.
@@ -74,16 +78,16 @@ def train(
         known = set(old.provenance.training_speakers)
         for speaker in sorted({recording.speaker for recording in recordings} & known):
             raise InputError(f"{corpus}: the speaker {speaker} also trained the System; remove or rename them")
-        training, development = [], _takes(corpus, recordings, ENOUGH_SPEAKERS)
+        training, development = [], checked_takes(corpus, recordings, ENOUGH_SPEAKERS)
     elif dev is not None:
         training, development = (
-            _takes(corpus, recordings, FEWEST_TRAINING_SPEAKERS),
-            _takes(dev, others, FEWEST_SPEAKERS),
+            checked_takes(corpus, recordings, FEWEST_TRAINING_SPEAKERS),
+            checked_takes(dev, others, FEWEST_SPEAKERS),
         )
     elif given and len({recording.speaker for recording in recordings}) < SPEAKERS_FOR_A_BACKEND:
-        training, development = [], _takes(corpus, recordings, FEWEST_SPEAKERS)
+        training, development = [], checked_takes(corpus, recordings, FEWEST_SPEAKERS)
     else:
-        takes = _takes(corpus, recordings, FEWEST_TRAINING_SPEAKERS + FEWEST_SPEAKERS)
+        takes = checked_takes(corpus, recordings, FEWEST_TRAINING_SPEAKERS + FEWEST_SPEAKERS)
         training, development = split(takes, np.random.default_rng(seed))
 
     noises = {} if noise is None else load_noises(noise)
@@ -103,10 +107,3 @@ def _recordings(source: PathLike | None, recipe: Recipe) -> list[Recording]:
     recordings = [] if source is None else read_corpus(source)
     with about(source):
         return recordings and of_sex(recordings, recipe.sex)
-
-
-def _takes(source: PathLike, recordings: Sequence[Recording], fewest_speakers: int) -> list[Take]:
-    takes = make_takes(recordings)
-    with about(source):
-        require_speakers(takes, fewest_speakers)
-    return takes

@@ -4,7 +4,6 @@ The spectra of a take's eleven noise versions are computed once. Its durations a
 """
 
 import logging
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -68,13 +67,11 @@ def noise_sources(noises: Noises) -> object:
 
 
 def embed_take(take: Take, noises: Noises, extractor: Extractor, seed: int) -> TakeGrid:
-    first = take.parts[0]
-    name = zlib.crc32(f"{first.id} {first.start_s}".encode(errors="surrogateescape"))
     conditions: list[int] = []
     measures: list[Floats] = []
 
     def frames() -> Iterator[Floats]:
-        for condition, analyses in analyse_grid(take.read(), noises, extractor.front_end, [seed, name]):
+        for condition, analyses in analyse_grid(take.read(), noises, extractor.front_end, [seed, take.seed]):
             conditions.append(TABLE_1.index(condition))
             measures.extend(analysis.measures for analysis in analyses)
             yield from (analysis.frames for analysis in analyses)

@@ -79,7 +79,6 @@ def run(experiment: Experiment, stages: Stages, resamples: int) -> Outcome:
     dev_trials = paired_trials(dev, np.random.default_rng(seed))
     dev_baseline = _measure(experiment.scores("raw", dev_trials, on_dev=True), dev, dev_trials, filled, dev_weights)
     extreme = next(number for number in EXTREMES if number in filled)
-    noises = np.array([condition.noise for condition in TABLE_1])[test.labels.conditions]
     high_range_db = test.prints.measures[:, MEASURES.index("high_range_db")]
     return Outcome(
         results,
@@ -90,7 +89,7 @@ def run(experiment: Experiment, stages: Stages, resamples: int) -> Outcome:
         {method: experiment.selected(method, extreme - 1) for method in experiment.quality},
         extreme,
         float(np.median(trial_cosines(experiment.quality["quality"].test, experiment.trials))),
-        {noise: float(high_range_db[noises == noise].mean()) for noise in ADDED_NOISES},
+        {noise: float(high_range_db[test.noises == noise].mean()) for noise in ADDED_NOISES},
         _mean_shifts(experiment.backend, test, filled),
         filled,
         weights,
