@@ -65,6 +65,16 @@ def map_blocks(
     return track(results, description, len(blocks)) if description else results
 
 
+def distribute(
+    function: Callable[..., Result], blocks: Sequence[Block], *shared: Any, description: str | None = None
+) -> Iterator[Result]:
+    """`map_blocks` for work that may leave this process.
+
+    `function` is defined at the top of a module and changes no argument. All else can be pickled.
+    """
+    return map_blocks(function, blocks, *shared, description=description)
+
+
 def _results(function: Callable[..., Result], blocks: Sequence[Block], shared: tuple[Any, ...]) -> Iterator[Result]:
     count = min(worker_count(), len(blocks))
     with _serial_blas:

@@ -10,7 +10,7 @@ from samevoice.features.analysis import Analysis, analyse_bands, bands_of
 from samevoice.features.front_end import FrontEnd
 from samevoice.features.music import music_frames
 from samevoice.features.voice import holds_voice
-from samevoice.parallel import map_blocks, spans, worker_count
+from samevoice.parallel import distribute, spans, worker_count
 from samevoice.system.voiceprints import Voiceprints
 
 #: "About a second": a clip of one second seldom has more than this once its edges and stops are taken out.
@@ -76,7 +76,7 @@ def voiceprints_of(
     """The voiceprints of the usable `recordings`, in order, and what is wrong with each of the others, by its place."""
     size = min(max(len(recordings) // (4 * worker_count()), 1), BATCH)
     batches = [(rows.start, recordings[rows]) for rows in spans(len(recordings), size)]
-    results = list(map_blocks(_batch, batches, front_end, represent, description="Reading recordings"))
+    results = list(distribute(_batch, batches, front_end, represent, description="Reading recordings"))
     problems = {index: problem for _, found in results for index, problem in found.items()}
     return Voiceprints.joined([prints for prints, _ in results]), problems
 

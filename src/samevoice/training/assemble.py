@@ -15,7 +15,7 @@ from samevoice.features.front_end import FrontEnd
 from samevoice.formats.records import to_plain
 from samevoice.metrics.summary import Metrics, evaluate
 from samevoice.mixtures.speaker_models import Background
-from samevoice.parallel import map_blocks
+from samevoice.parallel import distribute
 from samevoice.system.embedding_verifier import CohortSettings, EmbeddingVerifier
 from samevoice.system.likelihood_verifier import LikelihoodSettings, LikelihoodVerifier
 from samevoice.system.system import Provenance, System
@@ -179,7 +179,7 @@ def develop(
     """Draw degraded pieces from `takes`, and represent each one."""
     how, takes = how.fitted_to(takes, np.random.default_rng(seed))
     stage = "Degrading and analysing the development audio"
-    drawn = map_blocks(_represent_take, takes, how, noises, front_end, represent, seed, description=stage)
+    drawn = distribute(_represent_take, takes, how, noises, front_end, represent, seed, description=stage)
     return Development.of(takes, drawn, how.conditions)
 
 

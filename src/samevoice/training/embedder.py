@@ -14,7 +14,7 @@ from samevoice.extractors.extractor import Extractor
 from samevoice.extractors.network import Network, weights_path
 from samevoice.formats.output import PathLike
 from samevoice.formats.stored import fingerprint
-from samevoice.parallel import map_blocks
+from samevoice.parallel import distribute
 from samevoice.training.ivector import train_ivector
 from samevoice.training.neural.material import prepare
 from samevoice.training.noises import Noises
@@ -48,7 +48,7 @@ def train_embedder(
 
     def drawn() -> Iterator[Floats]:
         stage = "Degrading and analysing the training audio"
-        for pieces in map_blocks(_pieces, takes, how, noises, recipe, extractor, seed, description=stage):
+        for pieces in distribute(_pieces, takes, how, noises, recipe, extractor, seed, description=stage):
             voices.extend(voice for voice, _ in pieces)
             yield from (values for _, values in pieces)
 

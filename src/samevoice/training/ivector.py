@@ -10,7 +10,7 @@ from samevoice.arrays import Floats
 from samevoice.errors import InputError
 from samevoice.extractors.ivector import Expectations, IvectorExtractor, summarise
 from samevoice.mixtures.gmm import Gmm
-from samevoice.parallel import map_blocks, spans
+from samevoice.parallel import distribute, spans
 from samevoice.training.scratch import DiskRows
 
 BLOCK_PIECES = 256
@@ -60,7 +60,7 @@ def train_ivector(
 
     offsets = np.cumsum([0, *lengths])
     blocks = [offsets[span.start : span.stop + 1] for span in spans(len(lengths), 32)]
-    gathered = map_blocks(
+    gathered = distribute(
         _summaries, blocks, frames, background, settings.frame_weight, description="Gathering statistics"
     )
     summaries = DiskRows.write(scratch / "summaries", n_components * (1 + dim), gathered)
@@ -70,14 +70,14 @@ def train_ivector(
     rows = spans(len(summaries), BLOCK_PIECES)
     for iteration in range(settings.n_iterations):
         stage = f"Training the extractor, pass {iteration + 1} of {settings.n_iterations}"
-        parts = map_blocks(_expectations, rows, summaries, extractor, description=stage)
+        parts = distribute(_expectations, rows, summaries, extractor, description=stage)
         expected = next(parts)
         for part in parts:
             expected += part
         extractor = extractor.maximised(expected)
     # Rounded now, so that everything later is fitted and validated on the extractor that is stored.
     extractor = replace(extractor, loadings=extractor.loadings.astype(np.float16))
-    vectors = map_blocks(_vectors, rows, summaries, extractor, description="Extracting i-vectors")
+    vectors = distribute(_vectors, rows, summaries, extractor, description="Extracting i-vectors")
     return extractor, np.concatenate(list(vectors))
 
 

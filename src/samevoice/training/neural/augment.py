@@ -13,6 +13,7 @@ from samevoice.features.cepstra import feature_frames
 from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
 from samevoice.features.spectra import band_centres_hz
 from samevoice.training.neural.material import Material, unemphasis
+from samevoice.training.neural.vocal_tract import N_TRACTS, VocalTracts
 
 #: The mean is taken over this much more than the crop, since in use it is taken over a whole recording.
 CONTEXT_FRAMES = 160
@@ -28,24 +29,30 @@ class Hardship:
     easier_db: float
     #: Whether severe channels occur.
     distorted: bool
+    #: Whether voices come through other vocal tracts, and vary from day to day.
+    reshaped: bool
 
 
 class Augmenter:
     def __init__(self, material: Material, front_end: FrontEnd) -> None:
         self.material, self.front_end = material, front_end
         self.hz = band_centres_hz(front_end).astype(np.float32)
-        self.unemphasis = unemphasis(front_end)
+        self.unemphasis, self.tracts = unemphasis(front_end), VocalTracts(self.hz)
         # A sum of two signals' powers leaves out their interference, which averages out only in a wide band.
         self.interference = np.sqrt(2 / np.maximum(np.gradient(self.hz) * front_end.frame_s, 1)).astype(np.float32)
 
     def batch(self, size: int, n_frames: int, hardship: Hardship, rng: np.random.Generator) -> tuple[Floats, Ints]:
-        """Features (size, n_frames, n_bands) and the voice of each."""
+        """Features (size, n_frames, n_bands) and the speaker of each: `N_TRACTS` times its voice, plus its tract."""
         clips = rng.choice(len(self.material.chances), size, p=self.material.chances)
-        return np.stack([self._example(clip, n_frames, hardship, rng) for clip in clips]), self.material.voices[clips]
+        tracts = rng.integers(-1, N_TRACTS, size).clip(min=0) * hardship.reshaped  # its own comes twice as often
+        examples = [self._example(*each, n_frames, hardship, rng) for each in zip(clips, tracts, strict=True)]
+        return np.stack(examples), N_TRACTS * self.material.voices[clips] + tracts
 
-    def _example(self, clip: int, n_frames: int, hardship: Hardship, rng: np.random.Generator) -> Floats:
+    def _example(self, clip: int, tract: int, n_frames: int, hardship: Hardship, rng: np.random.Generator) -> Floats:
         length = n_frames + CONTEXT_FRAMES
         powers = self._spoken_again(clip, length, rng)
+        if tract or (hardship.reshaped and rng.random() < 0.6):
+            powers = self.tracts.spoken(powers, self.material.voices[clip], tract, rng)
         if rng.random() < CHANCE_OF_ROOM:
             powers = self._in_room(powers, rng)
         powers *= self._equaliser(rng, 3.0)
@@ -67,13 +74,14 @@ class Augmenter:
         return frames
 
     def _spoken_again(self, clip: int, length: int, rng: np.random.Generator) -> Floats:
-        """Band powers at another tempo, and with a little more or less dynamic range."""
+        """Band powers at another tempo, and with a little more or less dynamic range, which may depend on the band."""
         times = np.arange(length, dtype=np.float32) * np.float32(np.exp(rng.uniform(-0.15, 0.15)))
         roots = self.material.excerpt(clip, int(times[-1]) + 2, rng).astype(np.float32)
         powers = np.square(np.square(roots[np.rint(times).astype(int)]))
-        if rng.random() < 0.3:
+        if rng.random() < 0.45:
             level = powers.sum(axis=1, keepdims=True) + 1e-12
-            changed = powers * (level / level.mean() + 0.01) ** np.float32(rng.uniform(-0.3, 0.2))
+            exponents = rng.uniform(-0.3, 0.2) + rng.normal(0, 0.1) * np.linspace(-1, 1, len(self.hz))
+            changed = powers * np.exp(np.log(level / level.mean() + 0.01) * exponents.astype(np.float32))
             return changed * (powers.sum() / (changed.sum() + 1e-12))
         return powers
 
@@ -120,7 +128,14 @@ class Augmenter:
         for _ in range(count):
             source = kind[rng.integers(len(kind))]
             rows = (rng.integers(len(source)) + rng.choice([-1, 1]) * np.arange(len(powers))) % len(source)
-            noise += source[rows] * self._equaliser(rng, 3.0)
+            bands = np.clip(np.arange(len(self.hz)) + rng.integers(-2, 3), 0, len(self.hz) - 1)
+            noise += source[rows][:, bands] * self._equaliser(rng, 3.5)
+        if rng.random() < 0.3:  # passing traffic, gusts or clatter: another sound swells and fades
+            knots = rng.normal(0, 1.6, rng.integers(3, len(powers) // 6))
+            swell = np.exp(np.interp(np.linspace(0, len(knots) - 1, len(powers)), np.arange(len(knots)), knots))
+            other = noise[::-1] * self._equaliser(rng, 5.0) * swell[:, None].astype(np.float32)
+            share = np.float32(rng.uniform(0.1, 0.7))
+            noise = (1 - share) * noise + other * (share * noise.sum() / (other.sum() + 1e-12))
         return self._mixed(powers, noise * np.float32(10 ** (-snr_db / 10) / count), rng)
 
     def _mixed(self, first: Floats, second: Floats, rng: np.random.Generator) -> Floats:

@@ -14,7 +14,7 @@ from samevoice.features.analysis import bands_of
 from samevoice.features.detection import detect_speech, widened
 from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
 from samevoice.features.spectra import band_centres_hz
-from samevoice.parallel import map_blocks
+from samevoice.parallel import distribute
 from samevoice.training.noises import Noises
 from samevoice.training.scratch import DiskRows
 from samevoice.training.takes import Take
@@ -49,7 +49,7 @@ def prepare(
     names: list[str] = []
 
     def clips() -> Iterator[Floats]:
-        all_speeds = map_blocks(_clips, takes, front_end, speeds, description="Analysing audio for the network")
+        all_speeds = distribute(_clips, takes, front_end, speeds, description="Analysing audio for the network")
         for roots, take in zip(all_speeds, takes, strict=True):
             lengths.extend(map(len, roots))
             names.extend(f"{index} {take.speaker}" for index in range(len(roots)))
