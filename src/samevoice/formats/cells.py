@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from samevoice.errors import InputError
+from samevoice.formats.audio_files import SUFFIXES
 
 #: A line's number, counted from 1, and its cells.
 Row: TypeAlias = tuple[int, list[str]]
@@ -18,11 +19,12 @@ SPACES_OUTSIDE_PATHS = "  "
 #: In order of preference when several read a file equally well.
 SEPARATORS = ("\t", ";", ",", "|", SPACES, SPACES_OUTSIDE_PATHS)
 
+AUDIO_ENDING = f"(?:{'|'.join(map(re.escape, SUFFIXES))})"
 _QUOTED = r'"(?:[^"]|"")*"(?!\S)'
 _WORD = re.compile(rf"{_QUOTED}|\S+", re.ASCII)
 _PATH = re.compile(
     rf"{_QUOTED}|^(?:[-+.,\d]+(?:e[-+]?\d+)?|(?:non-?)?target|true|false)(?!\S)"
-    r"|\S.{0,1000}?\.(?:wav|flac|mp3|opus|ogg|m4a|aac|sph|amr|webm|mp4|aiff?|wma)(?!\S)|\S+",
+    rf"|\S.{{0,1000}}?{AUDIO_ENDING}(?!\S)|\S+",
     re.ASCII | re.IGNORECASE,
 )
 

@@ -9,9 +9,9 @@ from itertools import islice
 from typing import TypeAlias
 
 from samevoice.errors import InputError, about
-from samevoice.formats.cells import SEPARATORS, SPACES, Row, split_rows
+from samevoice.formats.cells import AUDIO_ENDING, SEPARATORS, SPACES, Row, split_rows
 from samevoice.formats.output import PathLike
-from samevoice.formats.text import HEAD_BYTES, decode
+from samevoice.formats.text import Text
 
 #: For each column, the other names that a header may give it.
 Aliases: TypeAlias = Mapping[str, Sequence[str]]
@@ -34,11 +34,11 @@ class Layout:
     merit: tuple[bool, float, float]
 
 
-def find_layout(path: PathLike, data: bytes, aliases: Aliases, fits: Fits, *, ragged: bool = False) -> Layout:
+def find_layout(path: PathLike, source: Text, aliases: Aliases, fits: Fits, *, ragged: bool = False) -> Layout:
     """The separator under which the first rows have a header, make most sense, and are most alike in width."""
     known, layouts, problems = _known_names(aliases), [], []
     with about(path):
-        text = decode(data if len(data) <= HEAD_BYTES else data[: data.rfind(b"\n", 0, HEAD_BYTES) + 1])
+        text = source.head()
         for separator in SEPARATORS:
             try:
                 if head := list(islice(split_rows(text, separator), _HEAD_ROWS)):
@@ -88,7 +88,7 @@ def _find_header(
     for at, row in enumerate(rows):
         cells = row[1:] if row[0] == "#" else [row[0].lstrip("# "), *row[1:]]
         names = {known[bare] for cell in cells if (bare := _bare(cell)) in known}
-        if not names or any(map(NUMBER.fullmatch, cells)) or (spaced and len(cells) not in (usual, usual - 1)):
+        if not names or any(map(_is_value, cells)) or (spaced and len(cells) not in (usual, usual - 1)):
             continue
         # `utt1 utt2 target` is a trial, though each of its words could name a column.
         if len(names) > 1 and not (fits(cells) and all(re.search(r"\d", cell) for cell in cells[:2])):
@@ -100,6 +100,11 @@ def _find_header(
         if not remark or (len(row) == usual and fits(row)):
             return at, None
     return len(rows), None
+
+
+def _is_value(cell: str) -> bool:
+    """A number or a file's name, which no header holds: `test.wav` is a recording, though `test_wav` is a column."""
+    return bool(NUMBER.fullmatch(cell) or re.search(f"{AUDIO_ENDING}$", cell, re.IGNORECASE))
 
 
 def _column_names(header: list[str], known: dict[str, str]) -> list[str]:

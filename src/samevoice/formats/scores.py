@@ -11,8 +11,9 @@ import polars as pl
 
 from samevoice.arrays import Bools, Floats, Ints
 from samevoice.errors import InputError
+from samevoice.formats.numbering import number_ids
 from samevoice.formats.output import PathLike
-from samevoice.formats.table import Table, number_ids, read_mapping
+from samevoice.formats.table import Table, read_mapping
 from samevoice.formats.trials import SIDES, SPEAKER_COLUMNS, column_named, labels_of, read_trial_table
 
 #: Two scores of one pair that differ by less than this are the same score, rounded differently.

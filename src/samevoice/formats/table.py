@@ -6,7 +6,7 @@ are found from the first lines. Polars reads a regular file; any other is split 
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +16,9 @@ from samevoice.arrays import Floats, Ints
 from samevoice.errors import InputError, about
 from samevoice.formats.cells import SPACES, SPACES_OUTSIDE_PATHS, split_rows
 from samevoice.formats.layout import NUMBER, Aliases, Fits, Layout, find_layout
+from samevoice.formats.numbering import number_ids
 from samevoice.formats.output import PathLike
-from samevoice.formats.text import CHUNK_ROWS, decode, read_bytes, write_text_rows
+from samevoice.formats.text import CHUNK_ROWS, Text, write_text_rows
 
 _LINE = "\0line"
 #: How a cell starts that a spreadsheet would run.
@@ -81,8 +82,13 @@ class Table:
             self._numbered[columns] = number_ids(*map(self.text, columns))
         return self._numbered[columns]
 
-    def numbers(self, column: str) -> Floats:
-        """A column of finite numbers, with decimal points or decimal commas."""
+    def numbers(self, column: str, *, empty: float | None = None) -> Floats:
+        """A column of finite numbers, with decimal points or decimal commas. `empty` stands for an empty cell."""
+        if empty is not None:
+            values = np.full(len(self), empty, float)
+            if column in self and len(filled := self.rows[column].is_not_null().arg_true().to_numpy()):
+                values[filled] = self.take(filled).numbers(column)
+            return values
         cells = self.text(column)
         values = cells.cast(pl.Float64, strict=False)
         if values.has_nulls():
@@ -96,20 +102,6 @@ class Table:
             )
             raise self.error(row, f"has {cells[row]!r:.60} as its {column}; {mend}")
         return values.to_numpy()
-
-
-def number_ids(*columns: pl.Series) -> tuple[pl.Series, list[Ints]]:
-    """The distinct texts of some columns in order of appearance, and each column as indices into them."""
-    cells = pl.concat(columns)
-    # Grouping hashes is over twice as fast as grouping text. A second hash reveals a collision.
-    for seed in count(step=2):
-        hashes = cells.hash(seed)
-        first = hashes.arg_unique()
-        codes = hashes.replace_strict(hashes.gather(first), pl.int_range(len(first), dtype=pl.Int32, eager=True))
-        ids = cells.gather(first)
-        if ids.hash(seed + 1).gather(codes).equals(cells.hash(seed + 1)):
-            break
-    return ids, np.split(codes.to_numpy(writable=True), np.cumsum([len(column) for column in columns[:-1]], dtype=int))
 
 
 def read_table(path: PathLike, columns: Sequence[str], *, optional: Sequence[str] = ()) -> Table:
@@ -150,14 +142,14 @@ def read_mapping(path: PathLike) -> dict[str, str]:
 
 def read_groups(path: PathLike) -> dict[str, list[str]]:
     """A name and its ids on each line, such as Kaldi's `spk2utt`. A name may have several lines."""
-    data = read_bytes(path)
-    layout = find_layout(path, data, COMMON_ALIASES, lambda cells: len(cells) > 1, ragged=True)
+    source = Text(path)
+    layout = find_layout(path, source, COMMON_ALIASES, lambda cells: len(cells) > 1, ragged=True)
     header = layout.header or []
     named = [header.index(name) for name in ("model", "speaker") if name in header][:1]
     listed = [header.index(name) for name in ("id", "path") if name in header][:1]
     groups: dict[str, list[str]] = {}
     with about(path):
-        for line, cells in islice(split_rows(decode(data), layout.separator), layout.start, None):
+        for line, cells in islice(split_rows(source.whole(), layout.separator), layout.start, None):
             if named and listed and len(cells) <= len(header):
                 cells = [cells[at] if at < len(cells) else "" for at in named + listed]
             if not (cells[0] and any(cells[1:])):
@@ -168,44 +160,45 @@ def read_groups(path: PathLike) -> dict[str, list[str]]:
 
 def read_any_table(path: PathLike, aliases: Aliases, fits: Fits) -> Table:
     """A table whose columns the caller will sort out. The header is the first row with two names in `aliases`."""
-    data = read_bytes(path)
-    layout = find_layout(path, data, aliases, fits)
+    source = Text(path)
+    layout = find_layout(path, source, aliases, fits)
     with about(path):
-        rows = _read_regular(data, layout)
+        rows = _read_regular(source, layout)
         if rows is None:
-            rows = _read_irregular(data, layout)
+            rows = _read_irregular(source, layout)
     lines = rows.drop_in_place(_LINE)
     if layout.header:
-        if b"'" in data:
+        if "'" in source.marks:
             rows = rows.select(pl.all().str.replace(f"^'({_FORMULA})", "$1"))
         rows.columns = layout.header
     return Table(path, rows, lines, layout.header is not None)
 
 
-def _read_regular(data: bytes, layout: Layout) -> pl.DataFrame | None:
+def _read_regular(source: Text, layout: Layout) -> pl.DataFrame | None:
     """The rows through Polars, or None unless its reading is sure to be the same as `split_rows` would give."""
     separator, first = layout.separator, layout.head[layout.start][0]
-    if separator == SPACES_OUTSIDE_PATHS or (separator == SPACES and b"\t" in data):
+    if separator == SPACES_OUTSIDE_PATHS or (separator == SPACES and "\t" in source.marks):
         return None
     names = [str(at) for at in range(1, layout.width + 1)]
     try:
-        rows = pl.read_csv(
-            data,
-            has_header=False,
-            separator=separator,
-            skip_lines=first - 1,
-            schema=dict.fromkeys(names, pl.String),
-            truncate_ragged_lines=False,
-        )
-    except pl.exceptions.PolarsError:
+        with source.opened() as file:
+            rows = pl.read_csv(
+                file,
+                has_header=False,
+                separator=separator,
+                skip_lines=first - 1,
+                schema=dict.fromkeys(names, pl.String),
+                truncate_ragged_lines=False,
+            )
+    except (pl.exceptions.PolarsError, OSError):  # it takes text that starts with `x^` for a zlib stream
         return None
-    quoted = b'"' in data
+    quoted = '"' in source.marks
     if quoted and (
-        len(rows) != data.count(b"\n") + (not data.endswith(b"\n")) - (first - 1)
+        len(rows) != source.n_lines - (first - 1)
         or rows.select(pl.any_horizontal(pl.all().str.contains('"', literal=True).any())).item()
     ):
         return None
-    padded = not data.isascii() or b" " in data or (separator != "\t" and b"\t" in data)
+    padded = not source.is_ascii or source.marks & ({" ", "\t"} - {separator})
     if separator != SPACES and (quoted or padded):
         rows = rows.select(pl.all().str.strip_chars().replace("", None))
     elif quoted:
@@ -218,8 +211,8 @@ def _read_regular(data: bytes, layout: Layout) -> pl.DataFrame | None:
     return rows
 
 
-def _read_irregular(data: bytes, layout: Layout) -> pl.DataFrame:
-    text, width, spaced = decode(data), layout.width, layout.separator.startswith(SPACES)
+def _read_irregular(source: Text, layout: Layout) -> pl.DataFrame:
+    text, width, spaced = source.whole(), layout.width, layout.separator.startswith(SPACES)
     rows = islice(split_rows(text, layout.separator), layout.start, None)
     schema = {_LINE: pl.UInt32} | {str(at): pl.String for at in range(1, width + 1)}
     chunks = []
@@ -259,12 +252,17 @@ def write_table(path: PathLike, rows: pl.DataFrame) -> None:
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which the reader takes off again.
     """
-    rows = rows.with_columns(_inert(pl.col(pl.String)))
-    rows.columns = pl.select(_inert(pl.lit(pl.Series(rows.columns, dtype=pl.String)))).to_series().to_list()
-    commas = Path(path).name.lower().removesuffix(".gz").endswith(".csv")
-    write_text_rows(path, rows, separator="," if commas else "\t")
+    rows = rows.with_columns(_inert(column) for column in rows if column.dtype == pl.String)
+    rows.columns = _inert(pl.Series(rows.columns, dtype=pl.String)).to_list()
+    write_text_rows(path, rows, separator="," if is_csv(path) else "\t")
 
 
-def _inert(cells: pl.Expr) -> pl.Expr:
-    formula = cells.str.contains(f"^{_FORMULA}") & ~cells.str.contains(f"(?i)^(?:{NUMBER.pattern})$")
-    return pl.when(formula).then(cells.str.replace("^", "'")).otherwise(cells)
+def is_csv(path: PathLike) -> bool:
+    return Path(path).name.lower().removesuffix(".gz").endswith(".csv")
+
+
+def _inert(cells: pl.Series) -> pl.Series:
+    if not (formula := cells.str.contains(f"^{_FORMULA}").fill_null(False)).any():
+        return cells
+    number = cells.str.contains(f"(?i)^(?:{NUMBER.pattern})$")
+    return cells.str.replace("^", "'").zip_with(formula & ~number, cells)

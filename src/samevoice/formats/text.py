@@ -4,14 +4,16 @@ import codecs
 import gzip
 import io
 import zlib
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
 from samevoice.errors import InputError
-from samevoice.formats.output import PathLike, replacing
+from samevoice.formats.output import PathLike, is_stream, replacing
 
 MAX_BYTES = 4 << 30
 MAX_ROWS = 100_000_000
@@ -19,49 +21,97 @@ MAX_ROWS = 100_000_000
 HEAD_BYTES = 1 << 20
 #: Rows held at once as text or as Python objects.
 CHUNK_ROWS = 100_000
+_MARKS = b"\0\r\t \"'"
 
 
-def read_bytes(path: PathLike) -> bytes:
-    """The text of a file, pipe or gzip file, with no byte-order mark and with plain line ends."""
-    try:
-        with Path(path).open("rb") as file:
-            size = Path(path).stat().st_size
-            if size > MAX_BYTES:
-                raise _too_large(path)
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            parts = [_checked_head(path, stream.read(HEAD_BYTES))]
-            if stream is file and size:  # reading it again in one piece saves a copy
-                file.seek(0)
-                parts = [file.read(size)]
-            while part := stream.read(16 * HEAD_BYTES):
-                parts.append(part)
-                if sum(map(len, parts)) > MAX_BYTES:
-                    raise _too_large(path)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: is a damaged or cut-short gzip file; copy it again") from error
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}); give the path of a text table") from error
-    data = b"".join(parts).removeprefix(codecs.BOM_UTF8)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if len(data) > MAX_ROWS and data.count(b"\n") > MAX_ROWS:
-        raise _too_large(path)
-    return data
+class Text:
+    """A file, pipe or gzip file, with no byte-order mark and with plain line ends.
+
+    A file that is already so stays on the disk, for Polars to map. Any other is held in memory.
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = path
+        self._held: bytes | None = None
+        #: Which of tab, space, quote and apostrophe occur.
+        self.marks: set[str] = set()
+        self.is_ascii = True
+        try:
+            with Path(path).open("rb") as file:
+                self._survey(file)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{path}: is a damaged or cut-short gzip file; copy it again") from error
+        except OSError as error:
+            raise InputError(f"{path}: cannot be read ({error.strerror}); give the path of a text table") from error
+
+    @contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        with Path(self._path).open("rb") if self._held is None else io.BytesIO(self._held) as file:
+            yield file
+
+    @cached_property
+    def n_lines(self) -> int:
+        count, block = 0, b""
+        with self.opened() as file:
+            for block in _blocks(file):
+                count += block.count(b"\n")
+        return count + (not block.endswith(b"\n"))
+
+    def head(self) -> str:
+        """The whole lines among the first `HEAD_BYTES`."""
+        with self.opened() as file:
+            data = file.read(HEAD_BYTES + 1)
+        return _decode(data if len(data) <= HEAD_BYTES else data[: data.rfind(b"\n") + 1])
+
+    def whole(self) -> str:
+        with self.opened() as file:
+            return _decode(file.read())
+
+    def _survey(self, file: io.BufferedReader) -> None:
+        self._check_limits(Path(self._path).stat().st_size, 0)
+        zipped = file.peek(2)[:2] == b"\x1f\x8b"
+        once = zipped or is_stream(Path(self._path))
+        copy, size, marked = io.BytesIO(), 0, False
+        for block in _blocks(gzip.GzipFile(fileobj=file) if zipped else file):
+            self.marks.update(chr(mark) for mark in _MARKS if mark in block)
+            self.is_ascii &= block.isascii()
+            if not size:
+                self._check_head(block)
+                marked = block.startswith(codecs.BOM_UTF8)
+            if "\0" in self.marks:
+                raise InputError(f"{self._path}: holds zero bytes, as a file does after a crash; make it again")
+            self._check_limits(size := size + len(block), 0)
+            if once:
+                copy.write(block)
+        if once or marked or "\r" in self.marks:
+            data = copy.getvalue() if once else Path(self._path).read_bytes()
+            if "\r" in self.marks:
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            self._held = data.replace(codecs.BOM_UTF8, b"") if marked else data  # joined files have one each
+        self._check_limits(size, self.n_lines if size > MAX_ROWS else 0)
+
+    def _check_head(self, head: bytes) -> None:
+        if b"\0" in head:
+            raise InputError(
+                f"{self._path}: is not UTF-8 text (it may be UTF-16 or a workbook); save it as CSV in UTF-8"
+            )
+        if len(head) == HEAD_BYTES and len(head.strip().splitlines()) < 2:
+            raise InputError(
+                f"{self._path}: has no whole row in its first {HEAD_BYTES >> 20} MiB; give one item a line"
+            )
+
+    def _check_limits(self, size: int, n_lines: int) -> None:
+        if size > MAX_BYTES or n_lines > MAX_ROWS:
+            raise InputError(
+                f"{self._path}: is over the limit of {MAX_BYTES >> 30} GiB or {MAX_ROWS:,} lines; split it"
+            )
 
 
-def _checked_head(path: PathLike, head: bytes) -> bytes:
-    if b"\0" in head:
-        raise InputError(f"{path}: is not UTF-8 text (it may be UTF-16 or a workbook); save it as CSV in UTF-8")
-    if len(head) == HEAD_BYTES and len(head.strip().splitlines()) < 2:
-        raise InputError(f"{path}: has no whole row in its first {HEAD_BYTES >> 20} MiB; give one item a line")
-    return head
+def _blocks(file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
+    return iter(partial(file.read, HEAD_BYTES), b"")
 
 
-def _too_large(path: PathLike) -> InputError:
-    return InputError(f"{path}: is over the limit of {MAX_BYTES >> 30} GiB or {MAX_ROWS:,} lines; split it")
-
-
-def decode(data: bytes) -> str:
+def _decode(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError as error:
@@ -71,8 +121,11 @@ def decode(data: bytes) -> str:
 
 def write_text_rows(path: PathLike, rows: pl.DataFrame, *, header: bool = True, **dialect: Any) -> None:
     """Write through Polars with its options in `dialect`, gzipped if the name ends in `.gz`."""
+    zipped = Path(path).suffix.lower() == ".gz"
     with replacing(path) as draft, draft.open("wb") as file:
-        zipped = Path(path).suffix == ".gz"
+        if not zipped and not is_stream(draft):  # Polars would hide which error a closed pipe gave
+            rows.write_csv(file, include_header=header, **dialect)
+            return
         with gzip.GzipFile("", "wb", 1, file, mtime=0) if zipped else nullcontext(file) as stream:
             for start in range(0, max(len(rows), 1), CHUNK_ROWS):
                 chunk = io.BytesIO()

@@ -12,7 +12,7 @@ from samevoice.arrays import Bools, Floats, Ints
 from samevoice.errors import InputError
 from samevoice.formats.layout import NUMBER, Aliases, resolve
 from samevoice.formats.output import PathLike
-from samevoice.formats.table import Table, read_any_table, write_table
+from samevoice.formats.table import Table, is_csv, read_any_table, write_table
 from samevoice.formats.text import write_text_rows
 
 SIDES = ("reference", "probe")
@@ -96,6 +96,12 @@ def labels_of(table: Table) -> Bools | None:
         if all(column in table for column in SPEAKER_COLUMNS):
             return (table.text(SPEAKER_COLUMNS[0]) == table.text(SPEAKER_COLUMNS[1])).to_numpy()
         return None
+    cells = table.text("label")
+    usual = {word: cells == word for word in cells.gather_every(_sample_step(table)).unique()[:2]}
+    if {_LABELS.get(word.lower()) for word in usual} == {True, False} and sum(
+        map(pl.Series.sum, usual.values())
+    ) == len(cells):
+        return next(rows for word, rows in usual.items() if _LABELS[word.lower()]).to_numpy()
     words, (codes,) = table.numbered("label")
     meanings = [_LABELS.get(word.lower()) for word in words]
     if None in meanings:
@@ -143,8 +149,7 @@ def _fits(cells: list[str], layout: str) -> bool:
 
 def _choose_layout(table: Table, layouts: tuple[str, ...], expected: str) -> str:
     """The layout that most rows fit. Ids may be numbers too, so a tie goes to the most telling scores and labels."""
-    step = max(len(table) // _SAMPLE_ROWS, 1) | 1
-    columns = [column.fill_null("").to_list() for column in table.rows.gather_every(step)]
+    columns = [column.fill_null("").to_list() for column in table.rows.gather_every(_sample_step(table))]
     cells = [Counter(column) for column in columns]
     merits = {}
     for layout in layouts:
@@ -166,6 +171,11 @@ def _choose_layout(table: Table, layouts: tuple[str, ...], expected: str) -> str
     return best
 
 
+def _sample_step(table: Table) -> int:
+    """Odd, so that a list that alternates its classes gives both."""
+    return max(len(table) // _SAMPLE_ROWS, 1) | 1
+
+
 def _share(test: Callable[[str], bool], column: Counter[str]) -> float:
     return sum(count for cell, count in column.items() if test(cell)) / column.total()
 
@@ -181,20 +191,20 @@ def _telling(role: str, column: Counter[str]) -> int:
 
 def write_trials(path: PathLike, trials: TrialList) -> None:
     """Write `reference probe target|nontarget` lines, as Kaldi does, or bare pairs if there are no labels."""
-    words = [] if trials.labels is None else [pl.Series(["nontarget", "target"]).gather(trials.labels.astype(np.uint8))]
-    _write_pairs(path, trials, words)
+    words = pl.Series("label", ["nontarget", "target"])
+    _write_pairs(path, trials, [] if trials.labels is None else [words.gather(trials.labels.astype(np.uint8))])
 
 
 def write_scores(path: PathLike, trials: TrialList, scores: Floats) -> None:
     """Write `reference probe score` lines in trial order, with every digit that the scores' type holds."""
-    _write_pairs(path, trials, [pl.Series(scores)])
+    _write_pairs(path, trials, [pl.Series("score", scores)])
 
 
 def rewrite_scores(path: PathLike, listed: Table, scores: Floats) -> None:
     """Write a score list again with other scores, keeping its other columns."""
     rows = listed.rows.with_columns(score=pl.Series(scores))
     plain = [column for column in (*SIDES, "score", "label") if column in listed]
-    if listed.has_header or len(plain) < rows.width:
+    if listed.has_header or len(plain) < rows.width or is_csv(path):
         write_table(path, rows)
     else:
         _write_spaced(path, [_quoted(rows[name]) if name != "score" else rows[name] for name in plain])
@@ -207,14 +217,19 @@ def _write_pairs(path: PathLike, trials: TrialList, values: list[pl.Series]) -> 
         raise InputError(f"{path}: an id is not UTF-8 text; rename the recording") from error
     if len(broken := ids.filter(ids.str.contains("[\r\n]"))):
         raise InputError(f"{path}: the id {broken[0]!r} holds a line break; rename the recording")
-    ids = _quoted(ids)
-    _write_spaced(path, [ids.gather(trials.reference), ids.gather(trials.probe), *values])
+    ids = ids if is_csv(path) else _quoted(ids)
+    columns = [ids.gather(trials.reference).alias(SIDES[0]), ids.gather(trials.probe).alias(SIDES[1]), *values]
+    if is_csv(path):
+        write_table(path, pl.DataFrame(columns))
+    else:
+        _write_spaced(path, columns)
 
 
 def _quoted(cells: pl.Series) -> pl.Series:
     """Quotes around the cells that would otherwise be split."""
-    quoted = '"' + cells.str.replace_all('"', '""', literal=True) + '"'
-    return quoted.zip_with(cells.str.contains(r'[\s",;|]'), cells)
+    if not (awkward := cells.str.contains(r'[\s",;|]')).any():
+        return cells
+    return ('"' + cells.str.replace_all('"', '""', literal=True) + '"').zip_with(awkward, cells)
 
 
 def _write_spaced(path: PathLike, columns: list[pl.Series]) -> None:

@@ -11,9 +11,9 @@ import polars as pl
 
 from samevoice.arrays import Ints
 from samevoice.errors import InputError, about
+from samevoice.formats.numbering import number_ids
 from samevoice.formats.output import PathLike, check_output
 from samevoice.formats.scores import ScoredTrials, as_listed, as_paths, join, read_key, speakers_of
-from samevoice.formats.table import number_ids
 from samevoice.formats.trials import read_score_table
 from samevoice.metrics.assessment import Assessment, LabelledScores, assess
 from samevoice.metrics.bootstrap import RESAMPLES
