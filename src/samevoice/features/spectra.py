@@ -1,20 +1,24 @@
-"""Samples to band powers, a block of frames at a time."""
+"""Samples to band powers, a block of frames at a time.
+
+A block holds a frame in each column, and its Fourier transform is two rounds of small matrix products. That takes more
+operations than an FFT, but BLAS does them for many frames at once, and in less time.
+"""
 
 from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
-import scipy.fft
-from numpy.lib.stride_tricks import as_strided
 
-from samevoice.arrays import Floats
+from samevoice.arrays import Floats, Ints
 from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
 from samevoice.parallel import spans
 
 #: Fixed wide bands that speech detection and the quality measures read, whatever the front end.
 SURVEY_EDGES_HZ = (50, 250, 500, 1000, 1500, 2000, 2750, 3400, 4300, 5500, 7000)
 #: Small enough that a block's frames and spectra stay in the processor's cache.
-BLOCK_FRAMES = 192
+BLOCK_FRAMES = 400
+#: The transform splits a frame into this many interleaved strands.
+_STRANDS = 16
 
 
 def band_powers(samples: Floats, front_end: FrontEnd) -> tuple[Floats, Floats]:
@@ -32,8 +36,9 @@ def band_powers(samples: Floats, front_end: FrontEnd) -> tuple[Floats, Floats]:
     if front_end.spectrum == "swlp":
         from samevoice.features.swlp import swlp_power
 
-        for rows, frames in _windowed(samples, front_end):
-            spectra = swlp_power(frames[:, : front_end.frame_length], order=front_end.swlp_order, n_fft=front_end.n_fft)
+        for rows, frames in _frames(samples, front_end):
+            windowed = frames[: front_end.frame_length].T * _window(front_end)
+            spectra = swlp_power(windowed, order=front_end.swlp_order, n_fft=front_end.n_fft)
             mel[rows] = spectra @ weights[:, : front_end.n_bands]
     elif front_end.enhancement != "none":
         mel = _powers(samples, front_end, weights[:, : front_end.n_bands])
@@ -53,40 +58,67 @@ def band_centres_hz(front_end: FrontEnd) -> Floats:
 
 def _powers(samples: Floats, front_end: FrontEnd, weights: Floats) -> Floats:
     powers = np.empty((_frame_count(samples, front_end), weights.shape[1]), np.float32)
-    for rows, frames in _windowed(samples, front_end):
-        parts = scipy.fft.rfft(frames).view(np.float32)
+    first, second, bins = _transform(front_end)
+    weights = weights[bins] / np.bincount(bins).astype(np.float32)[bins, None]
+    for rows, frames in _frames(samples, front_end):
+        count = frames.shape[1]
+        strands = np.empty((first.shape[1], _STRANDS, count), np.float32)
+        np.matmul(first, frames.reshape(-1, _STRANDS, count).swapaxes(0, 1), out=strands.swapaxes(0, 1))
+        parts = second @ strands.reshape(len(second), -1, count)
         np.square(parts, out=parts)
-        np.matmul(parts[:, 0::2] + parts[:, 1::2], weights, out=powers[rows])
+        spectra = np.add(parts[:, :_STRANDS], parts[:, _STRANDS:], out=strands[: len(second)])
+        np.matmul(spectra.reshape(-1, count).T, weights, out=powers[rows])
     return powers
+
+
+@cache
+def _transform(front_end: FrontEnd) -> tuple[Floats, Floats, Ints]:
+    """One step of Cooley and Tukey's (1965) factorisation of the windowed DFT, and the bin of each of its results.
+
+    With S strands and M = n_fft / S, sample n = S i + s goes into bin k = M j + r as
+
+        Y[r, s] = sum_i window[n] x[n] exp(-2 pi 1j i r / M),    X[k] = sum_s Y[r, s] exp(-2 pi 1j s k / n_fft).
+
+    The first matrices are one for each s, and the second one for each r, with real and imaginary parts as rows of
+    their own. As x is real, r need only reach M / 2: a bin past the middle stands for its mirror image.
+    """
+    n_fft, period = front_end.n_fft, front_end.n_fft // _STRANDS
+    window = np.pad(_window(front_end), (0, -front_end.frame_length % _STRANDS)).reshape(-1, _STRANDS).T
+    residues, strands = np.arange(period // 2 + 1), np.arange(_STRANDS)
+    inner = np.exp(-2j * np.pi / period * np.outer(residues, np.arange(window.shape[1])))
+    first = np.stack([inner.real, inner.imag], axis=1).reshape(-1, window.shape[1]) * window[:, None]
+    bins = residues[:, None] + period * strands
+    outer = np.exp(-2j * np.pi / n_fft * bins[..., None] * strands)
+    second = np.block([[outer.real, -outer.imag], [outer.imag, outer.real]])
+    return first.astype(np.float32, order="C"), second.astype(np.float32), np.minimum(bins, n_fft - bins).ravel()
 
 
 def _frame_count(samples: Floats, front_end: FrontEnd) -> int:
     return max(0, 1 + (len(samples) - front_end.frame_length) // (front_end.rate_hz // FRAMES_PER_S))
 
 
-def _windowed(samples: Floats, front_end: FrontEnd) -> Iterator[tuple[slice, Floats]]:
-    """Blocks of frames with the mean removed, pre-emphasised, windowed and padded. Each block overwrites the last.
+def _frames(samples: Floats, front_end: FrontEnd) -> Iterator[tuple[slice, Floats]]:
+    """Blocks with a frame in each column, less its mean and pre-emphasised. A few spare rows fill up the strands.
 
-    Frames overlap, so the signal is pre-emphasised once. That turns a frame's mean m into (1 - preemphasis) m, and
-    leaves only the first sample, which Kaldi takes as its own predecessor, to be put right.
+    Frames overlap, so the signal is pre-emphasised once. That leaves only the first sample, which Kaldi takes as its
+    own predecessor, to be put right. With a coefficient a, a frame's mean m becomes (1 - a) m, and its pre-emphasised
+    samples sum to (1 - a) m length + a (last - first).
     """
     length, hop = front_end.frame_length, front_end.rate_hz // FRAMES_PER_S
-    window, emphasis = _window(front_end), np.float32(front_end.preemphasis)
-    mean_weights = np.full(length, (1 - emphasis) / length, np.float32)
-    padded = np.zeros((BLOCK_FRAMES, front_end.n_fft), np.float32)
-    scratch = np.empty((BLOCK_FRAMES, length), np.float32)
+    height, emphasis = length + -length % _STRANDS, np.float32(front_end.preemphasis)
+    laps, ones = spans(height, hop), np.ones(length, np.float32)
     for rows in spans(_frame_count(samples, front_end), BLOCK_FRAMES):
         count = rows.stop - rows.start
         piece = np.ascontiguousarray(samples[rows.start * hop : (rows.stop - 1) * hop + length], np.float32)
-        emphasised = np.empty_like(piece)
-        np.subtract(piece[1:], emphasis * piece[:-1], out=emphasised[1:])
-        emphasised[0] = 0
-        shape, strides = (count, length), (hop * piece.itemsize, piece.itemsize)
-        offsets = np.einsum("ij,j->i", as_strided(piece, shape, strides), mean_weights)
-        frames = np.subtract(as_strided(emphasised, shape, strides), offsets[:, None], out=scratch[:count])
-        frames[:, 0] = (1 - emphasis) * piece[: count * hop : hop] - offsets
-        np.multiply(frames, window, out=padded[:count, :length])
-        yield rows, padded[:count]
+        emphasised = np.zeros((count + len(laps) - 1) * hop, np.float32)
+        np.subtract(piece[1:], emphasis * piece[:-1], out=emphasised[1 : len(piece)])
+        hops, frames = emphasised.reshape(-1, hop).T.copy(), np.empty((height, count), np.float32)
+        for shift, lap in enumerate(laps):
+            frames[lap] = hops[: lap.stop - lap.start, shift : shift + count]
+        first, last = piece[: count * hop : hop], piece[length - 1 :: hop]
+        frames[0] = (1 - emphasis) * first
+        frames -= (ones @ frames[:length] - emphasis * (last - first)) / length
+        yield rows, frames
 
 
 @cache
