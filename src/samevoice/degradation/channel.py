@@ -6,7 +6,7 @@ import numpy as np
 
 from samevoice.arrays import Floats
 from samevoice.audio.decode import RATE
-from samevoice.degradation.filtering import CHUNK, DESIGN_HZ, apply_filter, band_pass, design
+from samevoice.degradation.filtering import CHUNK, DESIGN_HZ, apply_filter, band_pass, design, resample
 from samevoice.degradation.level import TELEPHONE_HZ
 from samevoice.errors import InputError
 from samevoice.parallel import spans
@@ -15,6 +15,8 @@ from samevoice.parallel import spans
 _INTERPOLATOR = design(2.0 * (DESIGN_HZ < RATE / 4))
 #: An equaliser's gains are drawn at these frequencies and joined by straight lines in dB over log frequency.
 EQUALISER_HZ = np.geomspace(60, RATE / 2, 10)
+#: The filter of a change of speed: its stop band is about 55 dB down.
+_SINC_LOBES, _KAISER_BETA = 10, 5.0
 
 
 def telephone(samples: Floats, rng: np.random.Generator | None = None) -> Floats:
@@ -27,13 +29,11 @@ def telephone(samples: Floats, rng: np.random.Generator | None = None) -> Floats
     if rng is not None:
         band_hz = (rng.uniform(100, 400), rng.uniform(3000, 3600))
         peak, a_law = 10 ** (rng.uniform(-24, 0) / 20), rng.random() < 0.5
-    line = apply_filter(samples, band_pass(*band_hz))
-    line[1::2] = 0
-    narrow = line[::2]
+    narrow = resample(samples, band_pass(*band_hz), down=2)
     scale = float(np.abs(narrow).max(initial=0)) / peak or 1.0
     for block in spans(len(narrow), CHUNK):
         narrow[block] = g711(narrow[block] / scale, a_law=a_law) * scale
-    return apply_filter(line, _INTERPOLATOR)
+    return resample(narrow, _INTERPOLATOR, up=2)[: len(samples)]
 
 
 def g711(samples: Floats, *, a_law: bool = False) -> Floats:
@@ -94,14 +94,20 @@ def room_response(rt60_s: float, direct_ratio_db: float, rng: np.random.Generato
 
 def change_speed(samples: Floats, factor: float) -> Floats:
     """`samples` played `factor` times as fast, which moves pitch and formants alike. The factor is kept within 0.5%."""
-    from scipy.signal import resample_poly  # slow to import, and only training needs it
-
     if not 0.25 <= factor <= 4:
         raise InputError(f"the speed factor is {factor}; choose 0.25 to 4")
-    ratio = Fraction(factor).limit_denominator(200)
-    return resample_poly(samples, ratio.denominator, ratio.numerator).astype(np.float32, copy=False)
+    down, up = Fraction(factor).limit_denominator(200).as_integer_ratio()
+    if up == down:
+        return samples.astype(np.float32)
+    # A windowed sinc that ends at the lower of the two Nyquist frequencies.
+    lobe = max(up, down)
+    lags = np.arange(-_SINC_LOBES * lobe, _SINC_LOBES * lobe + 1)
+    taps = np.sinc(lags / lobe) * np.kaiser(len(lags), _KAISER_BETA)
+    return resample(samples, taps * (up / taps.sum()), up=up, down=down)
 
 
 def _with_power_of(original: Floats, changed: Floats) -> Floats:
-    energy = float(changed @ changed)
-    return changed * (float(original @ original) / energy) ** 0.5 if energy else changed
+    """Scales `changed` in place."""
+    if energy := float(changed @ changed):
+        changed *= (float(original @ original) / energy) ** 0.5
+    return changed

@@ -66,10 +66,12 @@ def whispered(samples: Floats, rng: np.random.Generator) -> Floats:
     hop, window = _WHISPER_FRAME // 2, np.sin(np.pi * np.arange(_WHISPER_FRAME, dtype=np.float32) / _WHISPER_FRAME)
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, (hop, 2 * hop)), _WHISPER_FRAME)[::hop]
     magnitudes = np.abs(fft.rfft(frames * window))
-    cepstra = fft.dct(np.log(magnitudes + 1e-6 * magnitudes.max() + 1e-20), norm="ortho")[:, :_WHISPER_CEPSTRA]
-    envelopes = np.exp(fft.idct(cepstra, n=hop + 1, norm="ortho"))
+    # The number of bins is prime, so a few of the cosines as a matrix are much faster than the whole transform.
+    cosines = fft.idct(np.eye(_WHISPER_CEPSTRA, hop + 1, dtype=np.float32), norm="ortho")
+    envelopes = np.exp(np.log(magnitudes + 1e-6 * magnitudes.max() + 1e-20) @ cosines.T @ cosines)
     envelopes /= np.sqrt(1 + (rng.uniform(100, 600) / np.maximum(fft.rfftfreq(_WHISPER_FRAME, 1 / RATE), 1)) ** 4)
-    breath = fft.irfft(envelopes * np.exp(2j * np.pi * rng.random(envelopes.shape, np.float32))) * window
+    phases = 2 * np.pi * rng.random(envelopes.shape, np.float32)
+    breath = fft.irfft(envelopes * (np.cos(phases) + 1j * np.sin(phases))) * window
     return (breath[1:, :hop] + breath[:-1, hop:]).ravel()[: len(samples)]
 
 
