@@ -10,7 +10,7 @@ from scipy.stats import norm
 import samevoice
 from samevoice.extractors.ivector import IvectorExtractor, summarise
 from samevoice.mixtures.gmm import Gmm
-from samevoice.training.ivector import IvectorSettings, train_ivector
+from samevoice.training.ivector import IvectorSettings, as_float32, train_ivector
 
 
 def random_gmm(rng, n_components=4, dim=3, spread=1.0):
@@ -46,6 +46,33 @@ def test_baum_welch_statistics_are_the_literal_sums(seed):
     found = gmm.statistics(frames[:20]) + gmm.statistics(frames[20:])
     np.testing.assert_allclose(found.sums, gamma.T @ np.column_stack([np.ones(50), frames, frames**2]), atol=1e-3)
     assert found.log_likelihood == pytest.approx(log_likelihood, rel=1e-5)
+
+
+@pytest.mark.parametrize("spread", [0.05, 1.0], ids=["crowded", "well parted"])
+def test_a_large_mixture_gives_the_literal_sums_however_sparse_its_posteriors(spread):
+    rng = np.random.default_rng(0)
+    gmm = random_gmm(rng, 512, 32, spread)
+    frames = gmm.sample(100, rng)
+    gamma, log_likelihood = posteriors(gmm, frames)
+    found = gmm.statistics(np.tile(frames, (25, 1)))
+    expected = gamma.T @ np.column_stack([np.ones(100), frames, frames**2])
+    np.testing.assert_allclose(found.sums / 25, expected, rtol=2e-4, atol=5e-4)
+    assert found.log_likelihood / 25 == pytest.approx(log_likelihood, rel=1e-5)
+
+
+def test_every_finite_float16_widens_exactly():
+    halves = np.arange(1 << 16).astype(np.uint16).view(np.float16)
+    halves = halves[np.isfinite(halves)]
+    assert as_float32(halves).tobytes() == halves.astype(np.float32).tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float64])
+def test_loadings_may_have_any_real_type(dtype):
+    rng = np.random.default_rng(0)
+    gmm, loadings = random_gmm(rng), rng.integers(-3, 4, (5, 12))
+    summaries = [summarise(rng.standard_normal((30, 3)), gmm, 1.0)]
+    found, expected = (IvectorExtractor(gmm, loadings.astype(each), 1.0) for each in (dtype, np.float32))
+    np.testing.assert_array_equal(found.embed(summaries), expected.embed(summaries))
 
 
 def test_gmm_em_never_lowers_the_likelihood_and_finds_planted_means():
@@ -88,11 +115,11 @@ def test_total_variability_em_never_lowers_its_objective():
 
 
 def test_training_recovers_planted_factors_whatever_the_number_of_workers(tmp_path):
-    _, factors, recordings = planted(np.random.default_rng(2), n_recordings=600)
+    _, factors, recordings = planted(np.random.default_rng(2), n_recordings=1000)
     results = []
     for count in (1, 3):
         with samevoice.workers(count):
             results.append(train_ivector(recordings, 3, IvectorSettings(n_components=8, rank=2), tmp_path)[1])
     np.testing.assert_array_equal(*results)
-    residuals = np.linalg.lstsq(np.column_stack([results[0], np.ones(600)]), factors)[1]
-    assert (residuals / 600 < 0.15).all()
+    residuals = np.linalg.lstsq(np.column_stack([results[0], np.ones(1000)]), factors)[1]
+    assert (residuals / 1000 < 0.15).all()

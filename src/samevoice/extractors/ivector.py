@@ -17,6 +17,9 @@ from samevoice.arrays import Floats, Ints
 from samevoice.mixtures.gmm import Gmm
 from samevoice.parallel import map_blocks, spans
 
+#: The triangle that is packed. The lower one factorises a sixth faster.
+_HALF = "L"
+
 
 @dataclass(frozen=True)
 class IvectorExtractor:
@@ -44,16 +47,15 @@ class IvectorExtractor:
 
     @cached_property
     def _loadings(self) -> Floats:
-        return self.loadings.astype(np.float32)
+        return np.ascontiguousarray(self.loadings, np.float32)
 
     @cached_property
     def _squares(self) -> Floats:
         """T_c' T_c for each component, packed."""
         blocks = self._loadings.reshape(self.dim, len(self.background.weights), -1)
-        squares = np.empty((blocks.shape[1], len(_packing(self.dim))), np.float32)
+        squares = np.zeros((blocks.shape[1], self.dim * (self.dim + 1) // 2), np.float32)
         for component, square in enumerate(squares):
-            block = np.ascontiguousarray(blocks[:, component])
-            np.take(block @ block.T.copy(), _packing(self.dim), out=square, mode="wrap")
+            _add_square(square, blocks[:, component])
         return squares
 
     def _factorised(self, summaries: Floats) -> tuple[Floats, Floats]:
@@ -62,22 +64,23 @@ class IvectorExtractor:
         factors = summaries[:, :n_components] @ self._squares
         factors[:, _diagonal(self.dim)] += 1
         for factor in factors:
-            factor[:], _ = lapack.spftrf(self.dim, factor, overwrite_a=True)
+            factor[:], _ = lapack.spftrf(self.dim, factor, uplo=_HALF, overwrite_a=True)
         return factors, summaries[:, n_components:] @ self._loadings.T
 
     def expectations(self, summaries: Floats) -> "Expectations":
         """The E step over a block of recordings."""
         summaries = np.asarray(summaries, np.float32)
-        n_components, (rows, columns) = len(self.background.weights), np.divmod(_packing(self.dim), self.dim)
+        n_components = len(self.background.weights)
         moments, projections = self._factorised(summaries)
         vectors = _solved(moments, projections)
         log_determinants = 2 * np.log(moments[:, _diagonal(self.dim)]).sum(dtype=np.float64)
         for moment, vector in zip(moments, vectors, strict=True):
-            moment[:] = lapack.spftri(self.dim, moment, overwrite_a=True)[0] + vector[rows] * vector[columns]
+            moment[:], _ = lapack.spftri(self.dim, moment, uplo=_HALF, overwrite_a=True)
+            _add_square(moment, vector[:, None])
         return Expectations(
             summaries[:, :n_components].T @ moments,
             vectors.T @ summaries[:, n_components:],
-            moments.sum(axis=0, dtype=np.float64),
+            (np.ones(len(moments), np.float32) @ moments).astype(np.float64),
             len(summaries),
             0.5 * float(np.sum(vectors * projections, dtype=np.float64) - log_determinants),
         )
@@ -130,9 +133,15 @@ def summarise(frames: Floats, background: Gmm, frame_weight: float) -> Floats:
     return np.concatenate([sums[:, 0], centred.ravel()], dtype=np.float32)
 
 
+def _add_square(packed: Floats, columns: Floats) -> None:
+    """Add `columns @ columns.T` to `packed`, in place."""
+    packed[:] = lapack.ssfrk(*columns.shape, 1.0, columns.T, 1.0, packed, uplo=_HALF, trans="T", overwrite_c=True)
+
+
 def _solved(factors: Floats, projections: Floats) -> Floats:
     rank = projections.shape[1]
-    solutions = [lapack.spftrs(rank, *pair)[0][:, 0] for pair in zip(factors, projections[..., None], strict=True)]
+    pairs = zip(factors, projections[..., None], strict=True)
+    solutions = [lapack.spftrs(rank, *pair, uplo=_HALF)[0][:, 0] for pair in pairs]
     return np.array(solutions).reshape(-1, rank)
 
 
@@ -149,7 +158,8 @@ def _solve_components(components: slice, weighted_moments: Floats, cross: Floats
 @cache
 def _packing(rank: int) -> Ints:
     """Where in a flat (rank, rank) matrix each packed value comes from."""
-    return lapack.dtrttf(np.arange(rank * rank, dtype=np.float64).reshape(rank, rank))[0].astype(np.intp)
+    places = np.arange(rank * rank, dtype=np.float64).reshape(rank, rank)
+    return lapack.dtrttf(places, uplo=_HALF)[0].astype(np.intp)
 
 
 @cache

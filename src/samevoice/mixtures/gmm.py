@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,6 +20,11 @@ VARIANCE_FLOOR = 0.01
 MIN_FRAMES_PER_COMPONENT = 4
 #: exp of anything lower is a subnormal float32, which some processors multiply a hundred times more slowly.
 _NEGLIGIBLE = -60.0
+#: Posteriors under 1e-5 of a frame's best may be dropped. Rounding a log density to float32 moves the best as much.
+_PRUNED = -11.5
+#: A sparse product pays from this many sums, and up to this share of posteriors that are left. Speech leaves about 4%.
+_SPARSE_SUMS, _SPARSE_SHARE = 1 << 15, 0.08
+_LONGEST_BLOCK = 2048
 _SPLIT_DEVIATIONS = 0.25
 _GROWING_FRAMES_PER_COMPONENT, _GROWING_ITERATIONS = 500, 3
 
@@ -64,6 +69,26 @@ def exponentiate(log_densities: Floats) -> tuple[Floats, Floats]:
     return totals, top[..., 0, :] + np.log(totals)
 
 
+def soft_shares(log_densities: Floats, large: bool) -> tuple[Any, Floats, Floats]:
+    """The posteriors as a dense or, for a `large` mixture, a sparse matrix, followed by what `exponentiate` returns."""
+    return (large and _pruned(log_densities)) or (log_densities, *exponentiate(log_densities))
+
+
+def _pruned(log_densities: Floats) -> tuple[Any, Floats, Floats] | None:
+    """`soft_shares` without the posteriors that are too small to matter, or `None` if too many are left."""
+    from scipy.sparse import csr_array  # slow to import, and only large mixtures need it
+
+    (n_components, n_frames), top = log_densities.shape, log_densities.max(axis=0)
+    cells = np.flatnonzero(log_densities >= top + _PRUNED)
+    if len(cells) > _SPARSE_SHARE * log_densities.size:
+        return None
+    columns = cells - cells // n_frames * n_frames  # NumPy divides by a scalar much faster than it takes a remainder
+    values = np.exp(log_densities.take(cells) - top.take(columns))
+    totals = np.bincount(columns, values, n_frames).astype(np.float32)
+    starts = cells.searchsorted(n_frames * np.arange(n_components + 1))
+    return csr_array((values, columns, starts), log_densities.shape), totals, top + np.log(totals)
+
+
 @dataclass(frozen=True)
 class Gmm:
     weights: Floats  # (n_components,)
@@ -71,7 +96,7 @@ class Gmm:
     variances: Floats  # (n_components, dim)
 
     #: How components share a frame.
-    share = staticmethod(exponentiate)
+    share = staticmethod(soft_shares)
 
     @cached_property
     def coefficients(self) -> Floats:
@@ -84,10 +109,11 @@ class Gmm:
         """The E step. Without `squares`, only the counts and the first-order sums are gathered."""
         n_components, dim = self.means.shape
         sums, log_likelihood = np.zeros((n_components, 1 + dim * (2 if squares else 1))), 0.0
-        for rows in spans(len(frames), max(BLOCK_CELLS // n_components, 256)):
+        large = sums.size >= _SPARSE_SUMS
+        size = (8 if large else 2) * BLOCK_CELLS // n_components
+        for rows in spans(len(frames), min(max(size, 256), _LONGEST_BLOCK)):
             expanded = expand(frames[rows])
-            posteriors = self.coefficients @ expanded.T
-            totals, log_likelihoods = self.share(posteriors)
+            posteriors, totals, log_likelihoods = self.share(self.coefficients @ expanded.T, large)
             # Normalising the frames is cheaper than normalising the posteriors, and gives the same product.
             sums += posteriors @ (expanded[:, : sums.shape[1]] / totals[:, None])
             log_likelihood += float(log_likelihoods.sum(dtype=np.float64))

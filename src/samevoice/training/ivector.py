@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from samevoice.mixtures.gmm import Gmm
 from samevoice.parallel import distribute, spans
 from samevoice.training.scratch import DiskRows
 
-BLOCK_PIECES = 256
+#: A block's sums are as large as the model, so each block must be worth adding and sending them.
+BLOCK_PIECES = 768
 #: A background model sees at most this many frames for each component, taken evenly from all the pieces.
 BACKGROUND_FRAMES = 4000
 #: What a size must have behind it: frames for a component, and pieces for a dimension of the i-vector.
@@ -82,13 +84,23 @@ def train_ivector(
 
 
 def _summaries(offsets: np.ndarray, frames: DiskRows, background: Gmm, frame_weight: float) -> Floats:
-    pieces = np.split(frames.read(slice(offsets[0], offsets[-1])), offsets[1:-1] - offsets[0])
+    pieces = (as_float32(frames.read(slice(*ends))) for ends in pairwise(offsets))
     return np.array([summarise(piece, background, frame_weight) for piece in pieces], np.float16)
 
 
 def _expectations(rows: slice, summaries: DiskRows, extractor: IvectorExtractor) -> Expectations:
-    return extractor.expectations(summaries.read(rows))
+    return extractor.expectations(as_float32(summaries.read(rows)))
 
 
 def _vectors(rows: slice, summaries: DiskRows, extractor: IvectorExtractor) -> Floats:
-    return extractor.embed(summaries.read(rows))
+    return extractor.embed(as_float32(summaries.read(rows)))
+
+
+def as_float32(halves: Floats) -> Floats:
+    """Finite float16 values, exactly. NumPy converts them one at a time, which takes several times as long."""
+    bits = halves.view(np.int16).astype(np.int32)
+    bits <<= 13  # the exponent and the fraction go where float32 has them
+    bits &= ~(0b111 << 28)  # of the copies of the sign, only the highest stays
+    values = bits.view(np.float32)
+    values *= np.float32(2.0 ** (127 - 15))  # the two formats' exponent biases
+    return values
