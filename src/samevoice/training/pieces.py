@@ -17,7 +17,7 @@ from samevoice.degradation.level import speech_level
 from samevoice.degradation.noise import add_noise
 from samevoice.errors import InputError
 from samevoice.features.analysis import Analysis, analyse, bands_of
-from samevoice.features.detection import detect_speech
+from samevoice.features.detection import Activity, detect_speech
 from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
 from samevoice.training.noises import Noises
 from samevoice.training.takes import Take, hours_of, limited
@@ -29,6 +29,7 @@ DISTORTED, DISTORTED_SPREAD = Condition(6.0, "distorted"), 2.5
 #: Less audio than this is used up to so many times more often than the recipe says.
 SMALL_HOURS, MOST_EXTRA_COPIES = 0.25, 3
 FEWEST_COPIES = 0.5
+_PLAIN = FrontEnd()
 
 
 @dataclass(frozen=True)
@@ -90,19 +91,35 @@ class Piece:
     speed: float
 
 
+@dataclass(frozen=True)
+class Heard:
+    """A take's band powers, and where its speech is."""
+
+    mel: Floats
+    survey: Floats
+    activity: Activity
+
+
+def enough_speech(samples: Floats, front_end: FrontEnd = _PLAIN) -> Heard | None:
+    """What is heard in a take's `samples`, or `None` if they hold too little speech to use."""
+    if len(samples) < SHORTEST_S * RATE or not samples.any():
+        return None
+    mel, survey = bands_of(samples, front_end)
+    activity = detect_speech(survey)
+    return Heard(mel, survey, activity) if activity.speech.sum() >= SHORTEST_S * FRAMES_PER_S else None
+
+
 def draw_pieces(take: Take, how: Degradation, noises: Noises, front_end: FrontEnd, seed: int) -> Iterator[Piece]:
     """The same take and seed always give the same pieces. A take with no speech gives none."""
     rng = np.random.default_rng([seed, take.seed])
     original = take.read()
-    audible = len(original) >= SHORTEST_S * RATE and original.any()
-    original_speech = detect_speech(bands_of(original, FrontEnd())[1]).speech if audible else np.zeros(0, bool)
-    if original_speech.sum() < SHORTEST_S * FRAMES_PER_S:
+    if (heard := enough_speech(original)) is None:
         if len(original):
             logging.getLogger(__name__).warning(
                 "left out a stretch of %s: it holds too little speech", take.parts[0].id
             )
         return
-    level = speech_level(original)
+    original_speech, level = heard.activity.speech, speech_level(original)
     for speed in how.speeds:
         samples = original if speed == 1 else change_speed(original, speed)
         n_frames = int((len(original_speech) - 1) / speed)

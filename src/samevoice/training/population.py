@@ -12,6 +12,7 @@ from samevoice.audio.decode import RATE
 from samevoice.backend.calibration import Calibration
 from samevoice.errors import InputError
 from samevoice.features.analysis import analyse
+from samevoice.features.measures import measure
 from samevoice.formats.records import from_plain
 from samevoice.metrics.bootstrap import Interval, draw_speakers, resample_metrics
 from samevoice.metrics.bounds import elub
@@ -24,7 +25,7 @@ from samevoice.system.voiceprints import Voiceprints
 from samevoice.training.assemble import ENOUGH_SPEAKERS, refit_candidates
 from samevoice.training.development import Development, Represented, Trials, represented
 from samevoice.training.matching import Match, Speech, match
-from samevoice.training.pieces import SHORTEST_S, Piece
+from samevoice.training.pieces import SHORTEST_S, Piece, enough_speech
 from samevoice.training.recipe import Recipe
 from samevoice.training.speakers import require_speakers
 from samevoice.training.takes import Take, limited
@@ -147,8 +148,8 @@ def _turns(keys: Ints) -> Ints:
 
 def _speech_of(take: Take) -> Speech | None:
     samples = take.read()
-    voice = Speech.of(samples) if len(samples) >= SHORTEST_S * RATE and samples.any() else None
-    return voice if voice and voice.speech_s >= SHORTEST_S else None
+    heard = enough_speech(samples)
+    return Speech(samples, heard.activity, measure(heard.survey, heard.activity)) if heard else None
 
 
 def _trial_voices(takes: Sequence[Take], rng: np.random.Generator) -> list[Speech]:

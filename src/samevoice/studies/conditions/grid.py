@@ -10,13 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from samevoice.arrays import Floats, Ints
-from samevoice.audio.decode import RATE
 from samevoice.degradation.conditions import ADDED_NOISES, DURATIONS_S, SNRS_DB, TABLE_1, Condition, speech_span
 from samevoice.degradation.level import speech_level
 from samevoice.degradation.noise import add_noise
 from samevoice.extractors.extractor import Extractor
 from samevoice.features.analysis import Analysis, analyse_bands, bands_of
-from samevoice.features.detection import detect_speech
 from samevoice.features.front_end import FrontEnd
 from samevoice.features.measures import LOG_SPEECH_S
 from samevoice.formats.stored import fingerprint
@@ -25,7 +23,7 @@ from samevoice.studies.stages import Stages, audio_sources
 from samevoice.system.voiceprints import Voiceprints
 from samevoice.training.development import Development, Represented
 from samevoice.training.noises import Noises
-from samevoice.training.pieces import SHORTEST_S
+from samevoice.training.pieces import SHORTEST_S, enough_speech
 from samevoice.training.takes import Take
 
 #: Speech is detected in the degraded audio, as in use, or copied from the clean signal, as in the paper.
@@ -85,12 +83,9 @@ def analyse_grid(
     samples: Floats, noises: Noises, front_end: FrontEnd, seeds: Sequence[int]
 ) -> Iterator[tuple[Condition, tuple[Analysis, Analysis]]]:
     """Each condition that `samples` can fill, analysed for each of `VADS`. Durations count the clean speech."""
-    if len(samples) < SHORTEST_S * RATE or not samples.any():
+    if (heard := enough_speech(samples, front_end)) is None:
         return
-    clean = bands_of(samples, front_end)
-    speech = detect_speech(clean[1]).speech
-    if speech_span(speech, SHORTEST_S) is None:
-        return
+    clean, speech = (heard.mel, heard.survey), heard.activity.speech
     spans = {duration_s: span for duration_s in DURATIONS_S if (span := speech_span(speech, duration_s))}
 
     def versions() -> Iterator[tuple[Condition, tuple[Floats, Floats]]]:
