@@ -1,13 +1,14 @@
 """The noises that training draws on: the user's, and hum and babble that it makes itself."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from samevoice.arrays import Floats
 from samevoice.audio.decode import RATE
-from samevoice.degradation.noise import Noise
+from samevoice.degradation.noise import MIN_NOISE_S, Noise
 from samevoice.degradation.synthetic_noise import babble, steady_noise
 from samevoice.parallel import map_blocks
 from samevoice.training.takes import Take
@@ -31,7 +32,14 @@ def with_made_noises(given: Noises, takes: Sequence[Take], count: int, seed: int
 
 
 def _beginning(take: Take) -> Floats:
-    return take.read()[: round(NOISE_S * RATE)].copy()
+    """No more is decoded than a noise can use."""
+    voice: Floats = np.zeros(0, np.float32)
+    for part in take.parts:
+        if (wanted_s := NOISE_S - len(voice) / RATE) < MIN_NOISE_S:
+            break
+        end_s = min((part.start_s or 0) + wanted_s, part.end_s or np.inf)
+        voice = np.append(voice, replace(take, parts=(replace(part, end_s=end_s),)).read())
+    return voice
 
 
 def _make(index: int, voices: Sequence[Floats], seed: int) -> tuple[Noise, Noise]:
