@@ -1,12 +1,9 @@
 """Files of embeddings: npz, and Kaldi's ark and scp."""
 
-import math
-import tokenize
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,16 +13,17 @@ from numpy.typing import NDArray
 
 from samevoice.arrays import Floats, Ints
 from samevoice.errors import InputError, about
-from samevoice.formats import kaldi
+from samevoice.formats import kaldi_archives
 from samevoice.formats.fingerprints import same_fingerprint
+from samevoice.formats.kaldi_archives import MAX_DIM
+from samevoice.formats.npz import read_npz
 from samevoice.formats.output import PathLike, check_output, replacing
 
 Texts: TypeAlias = NDArray[np.str_]
 
 SUFFIXES = (".npz", ".ark", ".scp")
-MAX_DIM = 16384
-#: The most that one array of an npz file may unpack to: 30 million embeddings of 512 values.
-MAX_BYTES = 64 << 30
+#: Texts are padded to the longest. That may take this many times their own size, or this many characters in all.
+MAX_PADDING, FREE_CHARACTERS = 16, 1 << 28
 _LABELS = ("speakers", "sessions", "conditions")
 #: The optional arrays of numbers, and how many axes each has.
 _NUMBERS = {"speech_s": 1, "measures": 2, "fingerprint": 1}
@@ -62,19 +60,25 @@ class Embeddings:
         """The rows of all `parts`, with the optional fields that all of them have."""
         if len(parts) == 1:
             return parts[0]
-        for part in parts[1:]:
-            part.check_like(parts[0])
+        model = next((part for part in parts if part.fingerprint is not None), parts[0])
+        for part in parts:
+            part.check_like(model)
         columns = {name: [getattr(part, name) for part in parts] for name in _PER_ROW}
         arrays = {name: np.concatenate(all_) for name, all_ in columns.items() if all(a is not None for a in all_)}
         name = " and ".join(part.name for part in parts)
         sources = tuple(source for part in parts for source in part.sources)
+        if model.fingerprint is not None:
+            arrays["fingerprint"] = model.fingerprint
         with about(name):
-            return replace(_checked(arrays), fingerprint=parts[0].fingerprint, name=name, sources=sources)
+            return _checked(arrays, name=name, sources=sources)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return dict(zip(self.ids.tolist(), range(len(self)), strict=True))
 
     def rows_of(self, ids: Sequence[str]) -> Ints:
         """The row of each of `ids`, or -1."""
-        rows = dict(zip(self.ids.tolist(), range(len(self)), strict=True)) if ids else {}
-        return np.fromiter(map(rows.get, ids, repeat(-1)), np.int64, len(ids))
+        return np.fromiter(map(self._rows.get, ids, repeat(-1)), np.int64, len(ids))
 
     def find(self, ids: Sequence[str], source: object) -> Ints:
         """The row of each of `ids`, which `source` lists."""
@@ -108,21 +112,36 @@ class Embeddings:
 def read_embeddings(path: PathLike) -> Embeddings:
     """Read an .npz or .scp file, or under any other name a Kaldi archive."""
     file = Path(path)
+    suffix = file.suffix.lower()
     if not file.exists() or file.is_dir():
-        raise InputError(f"{path}: no such file; give the path of an .npz, .ark or .scp file of embeddings")
+        without = ", without Kaldi's ark: or scp:" if str(path).startswith(("ark:", "scp:", "ark,", "scp,")) else ""
+        raise InputError(f"{path}: no such file; give the path of an .npz, .ark or .scp file of embeddings{without}")
     archives: list[Path] = []
     with about(path):
-        if file.suffix.lower() == ".npz":
-            arrays = _read_npz(file)
-        else:
-            if file.suffix.lower() == ".scp":
-                ids, vectors, archives = kaldi.read_scp(file)
-            elif file.suffix.lower() in (".npy", ".pt", ".pkl", ".h5", ".gz", ".csv"):
-                raise InputError("is not a format for embeddings; save an .npz file with `ids` and `vectors`")
+        try:
+            if suffix == ".npz":
+                arrays = read_npz(file, ("ids", "vectors"), optional=(*_LABELS, *_NUMBERS))
             else:
-                ids, vectors = kaldi.parse_ark(file.read_bytes())
-            arrays = {"ids": np.array(ids, str), "vectors": vectors}
-        return replace(_checked(arrays), name=str(path), sources=(file, *archives))
+                if suffix == ".scp":
+                    ids, vectors, archives = kaldi_archives.read_scp(file)
+                elif suffix in (".npy", ".pt", ".pkl", ".h5", ".gz", ".csv"):
+                    raise InputError("is not a format for embeddings; save an .npz file with `ids` and `vectors`")
+                else:
+                    ids, vectors = kaldi_archives.read_ark(file)
+                arrays = {"ids": as_texts(ids), "vectors": vectors}
+        except OSError as error:
+            raise InputError(f"cannot be read ({error.strerror or error}); check the permissions") from error
+        return _checked(arrays, name=str(path), sources=(file, *archives))
+
+
+def as_texts(texts: Sequence[str]) -> Texts:
+    """`texts` as an array, unless one of them is so long that it would fill the memory with padding."""
+    longest = max(map(len, texts), default=0)
+    if longest * len(texts) > FREE_CHARACTERS and longest * len(texts) > MAX_PADDING * sum(map(len, texts)):
+        raise InputError(
+            f"'{max(texts, key=len):.40}...' has {longest:,} characters, far more than the rest; shorten it"
+        )
+    return np.array(texts, f"U{max(longest, 1)}")
 
 
 def embeddings_outputs(path: PathLike) -> list[Path]:
@@ -146,52 +165,14 @@ def write_embeddings(path: PathLike, embeddings: Embeddings) -> None:
             if files[0].suffix.lower() == ".npz":
                 np.savez(stream, **{name: getattr(checked, name) for name in fields if fields[name] is not None})
                 return
-            offsets = kaldi.write_ark(stream, checked.ids.tolist(), checked.vectors)
+            ids = checked.ids.tolist()
+            offsets = kaldi_archives.write_ark(stream, ids, checked.vectors)
         if len(files) > 1:
-            archive = files[1].resolve()
-            with replacing(files[0]) as script:
-                lines = (f"{name} {archive}:{offset}\n" for name, offset in zip(checked.ids, offsets, strict=True))
-                script.write_text("".join(lines), "utf-8")
+            with replacing(files[0]) as script, script.open("wb") as stream, about(path):
+                kaldi_archives.write_scp(stream, ids, files[1].resolve(), offsets)
 
 
-def _read_npz(file: Path) -> dict[str, NDArray[Any]]:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            names = [name.removesuffix(".npy") for name in archive.namelist()]
-            if not {"ids", "vectors"} <= set(names):
-                raise InputError(f"holds {', '.join(names[:4]) or 'nothing'}; save arrays named `ids` and `vectors`")
-            return {name: _read_npy(archive, name) for name in (*_PER_ROW, "fingerprint") if name in names}
-    except InputError:
-        raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        tokenize.TokenError,
-        ValueError,
-        KeyError,
-        EOFError,
-        RuntimeError,
-        SyntaxError,
-        OSError,
-    ) as error:
-        raise InputError("is damaged or is not an npz file; save it again with numpy.savez") from error
-
-
-def _read_npy(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    npy, member = np.lib.format, archive.getinfo(f"{name}.npy")
-    with archive.open(member) as stream:
-        read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-        shape, _, dtype = read_header(stream)
-        if dtype.hasobject:
-            raise InputError(f"`{name}` holds pickled objects, which are never loaded; save text with dtype=str")
-        size = math.prod(shape) * max(dtype.itemsize, 1)
-        if size > min(member.file_size, MAX_BYTES):
-            raise InputError(f"`{name}` claims {size} bytes, more than it holds or than 64 GiB; save it again")
-        stream.seek(0)
-        return npy.read_array(stream, allow_pickle=False)
-
-
-def _checked(arrays: dict[str, NDArray[Any]]) -> Embeddings:
+def _checked(arrays: dict[str, NDArray[Any]], **origin: Any) -> Embeddings:
     vectors = arrays["vectors"]
     if vectors.ndim == 3 and vectors.shape[1] == 1:  # as SpeechBrain's encode_batch gives them
         vectors = vectors[:, 0]
@@ -203,29 +184,34 @@ def _checked(arrays: dict[str, NDArray[Any]]) -> Embeddings:
         if arrays[name].shape[: 1 if name == "measures" else None] != (len(vectors),):
             raise InputError(f"has {len(vectors)} vectors but `{name}` has shape {arrays[name].shape}; give one each")
     texts = {name: _as_text(arrays[name], name) for name in ("ids", *_LABELS) if name in arrays}
-    ids = texts["ids"].tolist()
-    if len(set(ids)) < len(ids):
-        name, count = Counter(ids).most_common(1)[0]
-        raise InputError(f"the id '{name}' appears {count} times; give each embedding its own id")
     numbers = {name: _as_numbers(arrays[name], name) for name in _NUMBERS if name in arrays}
     for name, values in numbers.items():
         if values.ndim != _NUMBERS[name] or not np.isfinite(values).all():
             raise InputError(f"`{name}` is not a list of finite numbers; mend it or leave it out")
     vectors = _as_numbers(vectors, "vectors")
     if not np.isfinite([vectors.min(), vectors.max()]).all():
-        name = ids[np.isfinite(vectors).all(axis=1).argmin()]
+        name = texts["ids"][np.isfinite(vectors).all(axis=1).argmin()]
         raise InputError(f"the embedding of '{name}' holds NaN or infinity; remove it or compute it again")
-    fields: dict[str, Any] = texts | numbers
-    return Embeddings(vectors=vectors, **fields)
+    embeddings = Embeddings(vectors=vectors, **(origin | texts | numbers))
+    if len(embeddings._rows) < len(embeddings):
+        name, count = Counter(embeddings.ids.tolist()).most_common(1)[0]
+        raise InputError(f"the id '{name}' appears {count} times; give each embedding its own id")
+    return embeddings
 
 
 def _as_text(values: NDArray[Any], name: str) -> Texts:
     if values.dtype.kind == "V":
         raise InputError(f"`{name}` holds records; save plain text or numbers")
+    not_text = f"`{name}` is not UTF-8 text; save it with dtype=str"
     try:
-        return np.strings.decode(values, "utf-8") if values.dtype.kind == "S" else values.astype(str, copy=False)
+        texts = np.strings.decode(values, "utf-8") if values.dtype.kind == "S" else values.astype(str, copy=False)
     except UnicodeDecodeError as error:
-        raise InputError(f"`{name}` is not UTF-8 text; save it with dtype=str") from error
+        raise InputError(not_text) from error
+    texts = np.ascontiguousarray(texts, texts.dtype.newbyteorder("="))
+    codes = texts.view(np.uint32)
+    if codes.max(initial=0) >= 0xD800 and ((codes > 0x10FFFF) | (codes >> 11 == 0xD800 >> 11)).any():  # surrogates
+        raise InputError(not_text)
+    return texts
 
 
 def _as_numbers(values: NDArray[Any], name: str) -> Floats:

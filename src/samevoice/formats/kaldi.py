@@ -1,12 +1,11 @@
-"""Kaldi's vectors, matrices, archives and PLDA models, binary or text. Nothing in them is ever run as a command."""
+"""Kaldi's vectors, matrices and PLDA models, binary or text."""
 
+import math
 import re
 import struct
 from codecs import BOM_UTF8
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -15,13 +14,15 @@ from samevoice.errors import InputError, about
 from samevoice.formats.output import PathLike
 
 BINARY = b"\0B"
+DAMAGED = "is cut short or is not in Kaldi's format; write it again"
+#: Enough for a PLDA model of 5,000 dimensions in binary, or of 3,000 as text.
+MAX_MODEL_BYTES = 256 << 20
+#: A model's numbers are smaller, so that no product of them overflows.
+MAX_VALUE = 1e30
 _TYPES = {b"FV ": ("<f4", 1), b"DV ": ("<f8", 1), b"FM ": ("<f4", 2), b"DM ": ("<f8", 2)}
-_KEY = re.compile(rb"\s*([^\s\0]{1,4096})[ \t]")
 _OPENING = re.compile(rb"\s*\[")
-_END = re.compile(rb"\s*\Z")
-_PLDA = re.compile(rb"(\0B)?\s*<Plda> ")
-_PLACE = re.compile(r"(.+?)(?::([0-9]{1,18}))?")
-_DAMAGED = "is cut short or is not in Kaldi's format; write it again"
+_PLDA = re.compile(rb"(\0B)?\s*<Plda>\s")
+_PLDA_END = re.compile(rb"\s*</Plda>")
 
 
 @dataclass(frozen=True)
@@ -35,131 +36,44 @@ class KaldiModel:
     psi: Floats
 
 
-def parse_array(data: bytes, start: int, *, binary: bool) -> tuple[Floats, int]:
-    """The vector or matrix at `start`, and the position after it."""
-    if not binary:
-        opening, end = _OPENING.match(data, start), data.find(b"]", start)
-        if opening is None or end < 0:
-            raise InputError(_DAMAGED)
-        body = data[opening.end() : end]
-        try:
-            if body.lstrip(b" \r").startswith(b"\n"):
-                return np.array([line.split() for line in body.strip().splitlines()], np.float64), end + 1
-            return np.array(body.split(), np.float64), end + 1
-        except ValueError as error:
-            raise InputError(_DAMAGED) from error
+def binary_header(data: bytes, start: int) -> tuple[str, tuple[int, ...], int]:
+    """The type and shape of the binary vector or matrix at `start`, and the position of its values."""
     if data.startswith(b"CM", start):
         raise InputError("holds compressed matrices, as features do; give one vector for each recording")
     dtype, n_axes = _TYPES.get(data[start : start + 3], ("", 0))
     first = start + 3 + 5 * n_axes
     if not dtype or first > len(data):
-        raise InputError(_DAMAGED)
+        raise InputError(DAMAGED)
     header = struct.unpack_from("<" + "bi" * n_axes, data, start + 3)
-    shape = header[1::2]
-    count = shape[0] * shape[-1] if n_axes == 2 else shape[0]
-    end = first + count * int(dtype[-1])
-    if set(header[::2]) != {4} or min(shape) < 0 or end > len(data):
-        raise InputError(_DAMAGED)
-    return np.frombuffer(data, dtype, count, first).reshape(shape), end
+    if set(header[::2]) != {4} or min(header[1::2]) < 0:
+        raise InputError(DAMAGED)
+    return dtype, header[1::2], first
 
 
-def _parse_object(data: bytes, start: int) -> tuple[Floats, int]:
-    binary = data.startswith(BINARY, start)
-    return parse_array(data, start + len(BINARY) * binary, binary=binary)
+def parse_object(data: bytes, start: int) -> tuple[Floats, int]:
+    """The vector or matrix at `start`, which says whether it is binary, and the position after it."""
+    return _parse_binary(data, start + len(BINARY)) if data.startswith(BINARY, start) else _parse_text(data, start)
 
 
-class _Vectors:
-    """Collects the vectors of archives. Binary ones that repeat the last header are copied without being parsed."""
-
-    def __init__(self) -> None:
-        self.ids: list[str] = []
-        self._values = bytearray()
-        self._header, self._size, self._dim = b"", 0, 0
-
-    def add(self, name: str, data: bytes, start: int) -> int:
-        """Take the vector at `start`, and return the position after it."""
-        self.ids.append(name)
-        first = start + len(self._header)
-        if self._header and data.startswith(self._header, start) and first + self._size <= len(data):
-            self._values += data[first : first + self._size]
-            return first + self._size
-        with about(f"entry '{name:.80}'"):
-            array, end = _parse_object(data, start)
-            if array.size == 0 or array.size != array.shape[-1]:
-                raise InputError(f"has shape {array.shape}; give one vector for each recording")
-            if self._dim not in (0, array.size):
-                raise InputError(f"has {array.size} dimensions and those before it {self._dim}; use one extractor")
-        with np.errstate(over="ignore", invalid="ignore"):  # what does not fit becomes infinite, and is refused later
-            self._values += array.astype("<f4").tobytes()
-        self._dim, self._size = array.size, 4 * array.size
-        self._header = data[start : end - self._size] if array.dtype == "<f4" else b""
-        return end
-
-    def result(self) -> tuple[list[str], Floats]:
-        return self.ids, np.frombuffer(self._values, "<f4").reshape(len(self.ids), self._dim)
+def _parse_binary(data: bytes, start: int) -> tuple[Floats, int]:
+    dtype, shape, first = binary_header(data, start)
+    end = first + math.prod(shape) * int(dtype[-1])
+    if end > len(data):
+        raise InputError(DAMAGED)
+    return np.frombuffer(data, dtype, math.prod(shape), first).reshape(shape), end
 
 
-def parse_ark(data: bytes) -> tuple[list[str], Floats]:
-    """The ids and float32 vectors of an archive."""
-    vectors, position = _Vectors(), len(BOM_UTF8) * data.startswith(BOM_UTF8)
+def _parse_text(data: bytes, start: int) -> tuple[Floats, int]:
+    """A line break or a semicolon ends a row. One row is a vector."""
+    opening, end = _OPENING.match(data, start), data.find(b"]", start)
+    if opening is None or end < 0:
+        raise InputError(DAMAGED)
+    lines = data[opening.end() : end].replace(b";", b"\n").split(b"\n")
     try:
-        while key := _KEY.match(data, position):
-            position = vectors.add(key[1].decode(), data, key.end())
-    except UnicodeDecodeError as error:
-        raise InputError(_DAMAGED) from error
-    if not _END.match(data, position):
-        raise InputError(_DAMAGED)
-    return vectors.result()
-
-
-def read_scp(path: PathLike) -> tuple[list[str], Floats, list[Path]]:
-    """The ids and vectors that a script file points to, and the archives that hold them.
-
-    A relative path is taken from the working folder, as Kaldi does, or else from the script's own.
-    """
-    entries: dict[str, list[tuple[int, str, int]]] = {}
-    try:
-        lines = Path(path).read_text("utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise InputError("is not UTF-8 text; name an archive .ark and a script file .scp") from error
-    for number, line in enumerate(lines, 1):
-        if not (fields := line.strip().split(None, 1)):
-            continue
-        place = _PLACE.fullmatch(fields[-1])
-        if len(fields) < 2 or place is None or "\0" in line:
-            raise InputError(f"line {number} is not 'id file:offset'; write the script file again")
-        if fields[1].endswith("|") or fields[1].startswith("|"):
-            raise InputError(f"line {number} is a command, which is never run; save its vectors with copy-vector")
-        entries.setdefault(place[1], []).append((number, fields[0], int(place[2] or 0)))
-    vectors, archives = _Vectors(), []
-    for name, places in entries.items():
-        archive = Path(name) if Path(name).exists() else Path(path).parent / name
-        if not archive.is_file():
-            raise InputError(f"points to {name}, which is not a file; run from the folder where it was written")
-        archives.append(archive)
-        data = archive.read_bytes()
-        with about(archive):
-            for _, key, offset in places:
-                vectors.add(key, data, offset)
-    ids, values = vectors.result()
-    numbers = [number for places in entries.values() for number, _, _ in places]
-    if numbers != sorted(numbers):  # each archive was read once, so lines that alternate between them need putting back
-        order = np.argsort(numbers)
-        ids, values = [ids[row] for row in order], values[order]
-    return ids, values, archives
-
-
-def write_ark(file: BinaryIO, ids: Iterable[str], vectors: Floats) -> list[int]:
-    """Write a binary archive of float32 vectors, and return the offset of each."""
-    header = BINARY + b"FV " + struct.pack("<bi", 4, vectors.shape[1])
-    offsets, position = [], 0
-    for name, vector in zip(ids, vectors.astype("<f4", copy=False), strict=True):
-        key = name.encode(errors="surrogateescape") + b" "
-        if not _KEY.fullmatch(key) or name.split() != [name] or not name.isprintable():
-            raise InputError(f"the id '{name}' cannot be a Kaldi key, which is one word; write an .npz file instead")
-        offsets.append(position + len(key))
-        position += file.write(key + header + vector.tobytes())
-    return offsets
+        rows = np.array([np.array(words, np.float64) for line in lines if (words := line.split())])
+    except ValueError as error:
+        raise InputError(DAMAGED) from error
+    return rows[0] if len(rows) == 1 else rows, end + 1
 
 
 def model_files(folder: PathLike) -> list[Path]:
@@ -171,17 +85,22 @@ def read_model(folder: PathLike) -> KaldiModel:
     plda, mean_file, transform_file = model_files(folder)
     if not plda.is_file():
         raise InputError(f"{folder}: has no file named plda; give the folder of plda, mean.vec and transform.mat")
-    data, arrays = plda.read_bytes(), []
     with about(plda):
+        data, arrays = _read(plda), []
         if (opening := _PLDA.match(data)) is None:
             raise InputError("is not a Kaldi PLDA model; give the output of ivector-compute-plda")
         position = opening.end()
         for n_axes in (1, 2, 1):
-            array, position = parse_array(data, position, binary=bool(opening[1]))
+            array, position = (_parse_binary if opening[1] else _parse_text)(data, position)
             arrays.append(_checked(array, n_axes))
         dim = len(arrays[0])
-        if arrays[1].shape != (dim, dim) or len(arrays[2]) != dim or arrays[2].min() < 0:
-            raise InputError(_DAMAGED)
+        if (
+            arrays[1].shape != (dim, dim)
+            or len(arrays[2]) != dim
+            or arrays[2].min() < 0
+            or not _PLDA_END.match(data, position)
+        ):
+            raise InputError(DAMAGED)
     mean, transform = _read_optional(mean_file, 1), _read_optional(transform_file, 2)
     taken = (dim,) if transform is None else (transform.shape[1], transform.shape[1] - 1)
     if (transform is not None and len(transform) != dim) or (mean is not None and len(mean) not in taken):
@@ -192,13 +111,22 @@ def read_model(folder: PathLike) -> KaldiModel:
 
 
 def _read_optional(path: Path, n_axes: int) -> Floats | None:
-    if not path.exists():
+    if not path.exists() and not path.is_symlink():  # a recipe's broken link must not pass for a step left out
         return None
     with about(path):
-        return _checked(_parse_object(path.read_bytes(), 0)[0], n_axes)
+        return _checked(parse_object(_read(path), 0)[0], n_axes)
+
+
+def _read(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError("is a folder or a broken link; put the model's file there")
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise InputError(f"is over the limit of {MAX_MODEL_BYTES >> 20} MiB; give a model of speaker embeddings")
+    return path.read_bytes().removeprefix(BOM_UTF8)
 
 
 def _checked(array: Floats, n_axes: int) -> Floats:
-    if array.ndim != n_axes or array.size == 0 or not np.isfinite(array).all():
-        raise InputError(f"does not hold a {('vector', 'matrix')[n_axes - 1]} of finite numbers; write it again")
-    return array.astype(np.float64)
+    if array.ndim > n_axes or array.size == 0 or not (np.abs(array) < MAX_VALUE).all():
+        kind = ("vector", "matrix")[n_axes - 1]
+        raise InputError(f"does not hold a {kind} of numbers under {MAX_VALUE:g}; write it again")
+    return np.array(array, np.float64, ndmin=n_axes)

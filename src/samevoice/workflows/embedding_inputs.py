@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from samevoice.backend.model import Backend
 from samevoice.errors import InputError, about
-from samevoice.formats.embeddings import Embeddings, read_embeddings
+from samevoice.formats.embeddings import Embeddings, as_texts, read_embeddings
 from samevoice.formats.output import PathLike, check_output
 
 
@@ -34,7 +32,8 @@ def with_labels(sets: Sequence[Embeddings], field: str, path: PathLike | None) -
         ids, known = embeddings.ids.tolist(), getattr(embeddings, field)
         if not mapping.keys().isdisjoint(ids):
             labels = map(mapping.get, ids, [""] * len(ids) if known is None else known.tolist())
-            change: dict[str, Any] = {field: np.array(list(labels))}
+            with about(path):
+                change: dict[str, Any] = {field: as_texts(list(labels))}
             embeddings, used = replace(embeddings, **change), True
         labelled.append(embeddings)
     if not used:
