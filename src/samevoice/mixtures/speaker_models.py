@@ -1,6 +1,6 @@
 """A GMM or a codebook for each speaker, and the likelihood of frames under many of them at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Literal, Self
 
@@ -72,14 +72,17 @@ class SpeakerModels:
         """log P(x_t | model) for all models, or the `chosen` ones, at each of `frames`: (n_models, n_frames)."""
         _, size, width = self.coefficients.shape
         _check(frames, width // 2)
+        # All of a codebook's vectors weigh the squares alike, so that half of the product is needed only once.
+        own = 1 + width // 2 if self.codebooks else width
         result = np.empty((len(self if chosen is None else chosen), len(frames)), np.float32)
         for columns in spans(len(frames), min(_BLOCK_FRAMES, max(BLOCK_CELLS // size, 256))):
             expanded = np.ascontiguousarray(expand(frames[columns]).T)
             for rows in spans(len(result), max(BLOCK_CELLS // (size * expanded.shape[1]), 1)):
                 block = self.coefficients[rows if chosen is None else chosen[rows]]
-                densities = (block.reshape(-1, width) @ expanded).reshape(len(block), size, -1)
+                densities = (block.reshape(-1, width)[:, :own] @ expanded[:own]).reshape(len(block), size, -1)
                 if self.codebooks:  # rounding must not make a distortion negative, or zero, which S8 cannot take
-                    result[rows, columns] = np.minimum(densities.max(axis=1), -1e-6)
+                    nearest = densities.max(axis=1) + block[:, 0, own:] @ expanded[own:]
+                    result[rows, columns] = np.minimum(nearest, -1e-6)
                 else:
                     result[rows, columns] = exponentiate(densities)[1]
         return result
@@ -124,11 +127,13 @@ class Background:
     @property
     def model(self) -> SpeakerModels:
         """The background model itself, to be scored like a speaker's."""
-        return self._stacked([self.mixture])
+        return self._stacked([self.mixture], 1)
 
     def speaker_models(self, speakers: Sequence[Floats], *, shrink: bool = False) -> SpeakerModels:
         """A model from each speaker's frames. With `shrink`, few frames get fewer components instead of a refusal."""
-        return self._stacked(list(map_blocks(self._speaker_model, speakers, shrink, description="Making models")))
+        return self._stacked(
+            map_blocks(self._speaker_model, speakers, shrink, description="Making models"), len(speakers)
+        )
 
     def _speaker_model(self, frames: Floats, shrink: bool) -> Gmm:
         _check(frames, len(self.scales))
@@ -140,10 +145,12 @@ class Background:
         rows = np.arange(settings.size) % size  # components that repeat and share their weight change no likelihood
         return type(small)((small.weights / np.bincount(rows))[rows], small.means[rows], small.variances[rows])
 
-    def _stacked(self, mixtures: Sequence[Gmm]) -> SpeakerModels:
-        """The scale goes into the coefficients, so that the models take frames as they come."""
-        stack = SpeakerModels.of(mixtures)
-        return SpeakerModels(stack.coefficients * expand(self.scales[None]), stack.codebooks)
+    def _stacked(self, mixtures: Iterable[Gmm], count: int) -> SpeakerModels:
+        """The scale goes into the coefficients, so that the models take frames as they come. None is held twice."""
+        stack = np.empty((count, *self.mixture.coefficients.shape), np.float32)
+        for row, mixture in zip(stack, mixtures, strict=True):
+            np.multiply(mixture.coefficients, expand(self.scales[None]), out=row)
+        return SpeakerModels(stack, self.settings.model == "vq")
 
 
 def exactly(frames: Floats, count: int) -> Floats:
