@@ -5,8 +5,9 @@ from scipy.ndimage import maximum_filter1d
 
 from samevoice.arrays import Floats
 from samevoice.audio.decode import RATE
-from samevoice.degradation.filtering import apply_filter, band_pass
+from samevoice.degradation.filtering import CHUNK, apply_filter, band_pass
 from samevoice.errors import InputError
+from samevoice.parallel import spans
 
 #: The pass band of an ITU-T G.712 channel.
 TELEPHONE_HZ = (300.0, 3400.0)
@@ -38,11 +39,14 @@ def active_level(samples: Floats) -> float:
     The thresholds are the standard's powers of two, but counted down from the envelope's peak instead
     of from full scale, so that very quiet audio can be measured too.
     """
-    steps = np.pad(samples, (0, -len(samples) % ENVELOPE_STEP)).reshape(-1, ENVELOPE_STEP)
-    energy = np.einsum("ij,ij->i", steps, steps).sum(dtype=np.float64)
+    energy, magnitudes = 0.0, []
+    for block in spans(len(samples), CHUNK):
+        steps = np.pad(samples[block], (0, -block.stop % ENVELOPE_STEP)).reshape(-1, ENVELOPE_STEP)
+        energy += np.einsum("ij,ij->i", steps, steps).sum(dtype=np.float64)
+        magnitudes.append(np.abs(steps) @ np.full(ENVELOPE_STEP, 1 / ENVELOPE_STEP, np.float32))
     if energy == 0:
         raise InputError("is silent, so it has no speech level; use a recording with speech")
-    held = _held_envelope(np.abs(steps) @ np.full(ENVELOPE_STEP, 1 / ENVELOPE_STEP, np.float32))
+    held = _held_envelope(np.concatenate(magnitudes))
     thresholds = 2.0 ** (np.floor(np.log2(held.max())) + np.arange(1 - N_THRESHOLDS, 1))
     n_active = np.minimum(ENVELOPE_STEP * (len(held) - np.searchsorted(np.sort(held), thresholds)), len(samples))
     levels = 10 * np.log10(energy / n_active)

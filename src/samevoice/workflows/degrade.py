@@ -18,13 +18,14 @@ from samevoice.degradation.conditions import ADDED_NOISES, TABLE_1, cut
 from samevoice.degradation.level import speech_level
 from samevoice.degradation.noise import Noise, add_noise, without_clipping
 from samevoice.errors import InputError, about
-from samevoice.features.analysis import analyse
+from samevoice.features.analysis import bands_of
+from samevoice.features.detection import detect_speech
 from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
 from samevoice.formats.audio_files import find_audio
 from samevoice.formats.output import PathLike
 from samevoice.formats.output_folder import check_output_folder, filling
 from samevoice.formats.table import write_csv
-from samevoice.parallel import map_blocks
+from samevoice.parallel import distribute
 from samevoice.training.noise_bank import MAX_KIND_S, load_noises, read_noise
 
 MANIFEST = "manifest.csv"
@@ -111,7 +112,7 @@ def degrade(
     check_output_folder(output, names, [*sources.values(), *find_audio([noise] if noise else []).values()])
     job = _Job(versions, _read_noises(noise, grid) if noise else {}, telephone, channel, seed, grid or skip_short)
     with filling(output) as draft:
-        batches = map_blocks(_degrade_recording, list(sources.items()), job, draft, description="Degrading")
+        batches = distribute(_degrade_recording, list(sources.items()), job, draft, description="Degrading")
         files = [file for batch in batches for file in batch]
         if not files:
             raise InputError(f"no recording holds {duration_s:g} s of speech; choose a shorter --duration")
@@ -199,7 +200,7 @@ def _degrade_recording(source: tuple[str, Path], job: _Job, folder: Path) -> lis
 def _pieces(samples: Floats, job: _Job) -> dict[float | None, Floats]:
     """The start of the recording, for each of the job's durations that it can fill."""
     durations_s = dict.fromkeys(version.duration_s for version in job.versions)
-    speech: Bools = analyse(samples, FrontEnd()).speech if any(durations_s) else np.zeros(0, bool)
+    speech: Bools = detect_speech(bands_of(samples, FrontEnd())[1]).speech if any(durations_s) else np.zeros(0, bool)
     pieces = {}
     for duration_s in durations_s:
         piece = cut(samples, speech, duration_s)
