@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -22,7 +23,12 @@ def say(*lines: object) -> None:
 
 
 def warn(text: object) -> None:
-    print(f"samevoice: {plain(text)}", file=sys.stderr)
+    _remark(f"samevoice: {text}")
+
+
+def _remark(text: str) -> None:
+    with suppress(OSError):  # a log that is closed or full must not stop the work
+        print(plain(text), file=sys.stderr)
 
 
 def print_json(result: dict[str, Any]) -> None:
@@ -52,7 +58,7 @@ class ProgressDisplay:
         if not sys.stderr.isatty():
             if waited > self.LOG_EVERY_S:
                 self._last_shown = time.monotonic()
-                print(f"{plain(description)}: {done} of {total}", file=sys.stderr)
+                _remark(f"{description}: {done} of {total}")
         elif done >= total:
             self.close()
         elif waited > self.QUIET_S:

@@ -1,5 +1,6 @@
 """The `samevoice` command: gathers the subcommands, and turns bad input into one line and exit status 2."""
 
+import errno
 import importlib
 import io
 import logging
@@ -9,7 +10,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextvars import copy_context
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
@@ -18,7 +19,8 @@ from samevoice.cli import commands
 from samevoice.cli.console import ProgressDisplay, say, warn
 from samevoice.errors import InputError
 
-BAD_INPUT = 2
+BAD_INPUT, INTERRUPTED = 2, 130
+_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 
 app = typer.Typer(rich_markup_mode=None, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for module in pkgutil.iter_modules(commands.__path__):
@@ -42,19 +44,19 @@ class _Warnings(logging.Handler):
         warn(record.getMessage())
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run one command and return its exit status."""
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. The process's own arguments have `*` expanded on Windows."""
     context, display, handler = copy_context(), ProgressDisplay(), _Warnings(logging.WARNING)
     context.run(progress.listener.set, display)
     logging.getLogger("samevoice").addHandler(handler)
     try:
-        return context.run(app, list(arguments), prog_name="samevoice", standalone_mode=False) or 0
+        return context.run(app, arguments, prog_name="samevoice", standalone_mode=False) or 0
     except InputError as error:
         problems = [str(error), *getattr(error, "__notes__", [])]
     except typer.TyperException as error:
         problems = [f"{error.format_message()} See --help."]
     except OSError as error:
-        problems = [f"{error.filename}: {error.strerror}; check the path" if error.filename else str(error)]
+        problems = [_explained(error)]
     except MemoryError:
         problems = ["out of memory; give less input at once, or use fewer --workers"]
     finally:
@@ -65,17 +67,53 @@ def run(arguments: Sequence[str]) -> int:
     return BAD_INPUT
 
 
+def _explained(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+        return f"{error.filename or 'the output'}: cannot be written ({error.strerror}); check the free space"
+    return f"{error.filename}: {error.strerror}; check the path" if error.filename else str(error)
+
+
 def main() -> None:
-    # Unwind on SIGTERM as on Ctrl-C, so that drafts and scratch folders are removed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    received = _unwind_on_signals()
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller
+            setattr(sys, name, io.StringIO())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    status = run(sys.argv[1:])
     try:
-        sys.stdout.flush()
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):
-            warn(f"the output cannot be written ({error.strerror}); check the free space")
+        status = run()
+        if (error := _flush(sys.stdout)) and not isinstance(error, BrokenPipeError) and status != BAD_INPUT:
+            warn(_explained(error))
             status = BAD_INPUT
+    except BaseException:
+        if not received:  # a library that is interrupted may raise an error of its own
+            raise
+        status = INTERRUPTED
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing is left to undo
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    _flush(sys.stderr)
     sys.exit(status)
+
+
+def _unwind_on_signals() -> list[int]:
+    """Treat `kill` and a closed terminal as Ctrl-C, so that drafts are removed. The list gets each signal received."""
+    received: list[int] = []
+
+    def interrupt(number: int, _frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under `nohup`
+            signal.signal(number, interrupt)
+    return received
+
+
+def _flush(stream: TextIO) -> OSError | None:
+    """What cannot be written is thrown away, or Python would try again at exit and print the error."""
+    try:
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return error
+    return None

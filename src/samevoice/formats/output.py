@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,38 +19,64 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
         raise InputError(f"{path}: is a folder; name a file to write")
     if is_stream(target):
         return
-    folder = target.resolve().parent
+    folder = real_path(target).parent
     if not folder.is_dir():
         raise InputError(f"{path}: the folder {target.parent} does not exist; create it first")
     if not os.access(folder, os.W_OK):
         raise InputError(f"{path}: the folder {target.parent} is not writable; choose another")
-    if target.exists() and any(source and Path(source).exists() and target.samefile(source) for source in inputs):
-        raise InputError(f"{path}: is also an input; choose another name for the output")
+    if own := identity(target):
+        if own in map(identity, inputs):
+            raise InputError(f"{path}: is also an input; choose another name for the output")
+        if not os.access(target, os.W_OK):
+            raise InputError(f"{path}: is read-only; make it writable, or choose another name for the output")
+
+
+def identity(path: PathLike | None) -> tuple[int, int] | None:
+    """What all names of one file share, or `None` if there is no such file."""
+    try:
+        status = os.stat(path or "")  # noqa: PTH116 (there may be millions)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+def real_path(path: PathLike) -> Path:
+    """`Path.resolve` without its error for a link that leads to itself."""
+    return Path(os.path.realpath(path))
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Blame `path` for what the file system refuses in the block."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        refused = isinstance(error, PermissionError)  # Windows also says so of a file that is open
+        mend = "check the permissions, and close it in other programs" if refused else "check the free space"
+        raise InputError(f"{path}: cannot be written ({error.strerror or error}); {mend}") from error
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a path beside `path`, with the same suffix, which takes its place if the block succeeds."""
     check_output(path)
-    target, in_place = Path(path).resolve(), is_stream(Path(path))
+    if is_stream(Path(path)):
+        with writing(path):
+            yield Path(path)
+        return
+    target = real_path(path)
     draft = target.with_name(f".samevoice-{secrets.token_hex(6)}{Path(path).suffix}")
     try:
-        if in_place:
-            yield Path(path)
-            return
-        if target.exists():  # what was private stays private
-            draft.touch(mode=target.stat().st_mode & 0o777 | 0o200)
-        yield draft
-        draft.replace(target)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(
-            f"{path}: cannot be written ({error.strerror or error}); check the free space and the permissions"
-        ) from error
+        with writing(path):
+            if target.exists():  # what was private stays private
+                draft.touch(mode=target.stat().st_mode & 0o777 | 0o200)
+            yield draft
+            draft.replace(target)
     finally:
-        if not in_place:
-            draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def is_stream(path: Path) -> bool:

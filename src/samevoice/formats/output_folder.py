@@ -1,5 +1,6 @@
 """Write a folder of files all together or not at all, and never over an input."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -7,24 +8,26 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from samevoice.errors import InputError
-from samevoice.formats.output import PathLike, check_output
+from samevoice.formats.output import PathLike, check_output, identity, real_path, writing
 
 
-def check_output_folder(path: PathLike, names: Iterable[str], inputs: Iterable[Path]) -> None:
+def check_output_folder(path: PathLike, names: Iterable[str], inputs: Iterable[PathLike | None]) -> None:
     """Refuse a folder in which the files `names` cannot be written, or would replace one of `inputs`."""
     folder = Path(path)
     if not folder.exists():
         check_output(path)
         return
-    protected = set(map(_identity, inputs))
+    protected = set(map(identity, inputs))
     for name in names:
         for parent in (folder / above for above in Path(name).parents):
             if parent.exists() and not parent.is_dir():
                 raise InputError(f"{parent}: is a file where a folder is needed; choose another output folder")
+            if parent.exists() and not os.access(parent, os.W_OK):
+                raise InputError(f"{parent}: is not writable; choose another output folder")
         target = folder / name
         if target.is_dir():
             raise InputError(f"{target}: is a folder where a file is needed; choose another output folder")
-        if target.exists() and _identity(target) in protected:
+        if target.exists() and identity(target) in protected:
             raise InputError(f"{target}: is also an input; choose another output folder")
 
 
@@ -34,27 +37,23 @@ def filling(path: PathLike) -> Iterator[Path]:
 
     Files already in `path` stay, unless a new one has the same name.
     """
-    folder = Path(path).resolve()
+    folder = real_path(path)
     draft = (folder if folder.exists() else folder.parent) / f".samevoice-{secrets.token_hex(6)}"
     try:
-        draft.mkdir()
-        yield draft
-        if not folder.exists():
-            draft.rename(folder)
-            return
-        moves = {file: folder / file.relative_to(draft) for file in draft.rglob("*") if file.is_file()}
-        for parent in {target.parent for target in moves.values()}:
-            parent.mkdir(parents=True, exist_ok=True)
-        for file, target in moves.items():
-            file.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"{path}: cannot be written ({error.strerror or error}); check the free space and the permissions"
-        ) from error
+        with writing(path):
+            draft.mkdir()
+            yield draft
+            if folder.exists():
+                _move_files(draft, folder)
+            else:
+                draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
+def _move_files(draft: Path, folder: Path) -> None:
+    moves = {file: folder / file.relative_to(draft) for file in draft.rglob("*") if file.is_file()}
+    for parent in {target.parent for target in moves.values()}:
+        parent.mkdir(parents=True, exist_ok=True)
+    for file, target in moves.items():
+        file.replace(target)
