@@ -1,14 +1,22 @@
+import json
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samevoice import Backend, InputError
+from samevoice import Backend, InputError, System
 from samevoice.arrays import Floats
 from samevoice.formats import stored
 from samevoice.formats.output import check_output, replacing
+from samevoice.formats.output_folder import check_output_folder
+from samevoice.workflows.calibrate import ListCalibration
+
+FORMAT_1 = Path(__file__).parents[1] / "stored/format-1"
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,74 @@ def test_a_newer_format_and_another_kind_are_named(saved, tmp_path, monkeypatch)
         stored.save_model(tmp_path / "new", MODEL)
     with pytest.raises(InputError, match=r"format 99.*upgrade"):
         stored.load_model(tmp_path / "new", Whole)
+
+
+def with_header(path, header):
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text)
+    return path
+
+
+def test_a_newer_format_is_named_whatever_else_it_changed(tmp_path):
+    path = with_header(tmp_path / "new", {"__metadata__": {"samevoice": '{"format_version": 2}'}})
+    with pytest.raises(InputError, match=r"new: has format 2.*upgrade"):
+        stored.load_model(path, Whole)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        {"x": {"dtype": "F64", "shape": [2**40], "data_offsets": [0, 2**43]}},
+        {"x": {"dtype": "F64", "shape": [2**62, 2**62], "data_offsets": [0, 0]}},
+        {"__metadata__": {"samevoice": '{"format_version": Infinity}'}},
+        {"__metadata__": {"samevoice": "[" * 100_000}},
+    ],
+    ids=range(4),
+)
+def test_an_absurd_header_is_refused(tmp_path, header):
+    with pytest.raises(InputError, match="is damaged"):
+        stored.load_model(with_header(tmp_path / "model", header), Whole)
+
+
+def test_a_model_past_the_limit_is_not_read(saved, monkeypatch):
+    monkeypatch.setattr(stored, "MAX_BYTES", 10)
+    with pytest.raises(InputError, match="far too large"):
+        stored.load_model(saved, Whole)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("ivector.system", System),
+        ("gmm.system", System),
+        ("plda.backend", Backend),
+        ("linear.calibration", ListCalibration),
+    ],
+)
+def test_arrays_that_do_not_fit_are_refused_though_the_checksum_holds(tmp_path, name, kind):
+    arrays = {}
+    data = stored.to_plain(stored.load_model(FORMAT_1 / name, kind), arrays)
+    for key, array in arrays.items():
+        changes = [array[None], np.full(array.shape, np.nan)]
+        if not key.endswith(("matched", "measures", "outlook_weights", "outlooks")):  # these have a free width
+            changes.append(np.concatenate([array, array], axis=-1))
+        for changed in (
+            {**arrays, key: change} for change in changes if key != "fingerprint" and "backend.fi" not in key
+        ):
+            header = {"format_version": 1, "sha256": stored._digest(data, changed), "model": data}
+            safetensors.numpy.save_file(changed, tmp_path / name, {"samevoice": json.dumps(header)})
+            with pytest.raises(InputError, match=name):
+                stored.load_model(tmp_path / name, kind)
+
+
+def test_a_read_only_output_is_refused_before_the_work(tmp_path, monkeypatch):
+    (tmp_path / "old").touch()
+    monkeypatch.setattr(os, "access", lambda path, _: Path(path).is_dir())  # the superuser may write anywhere
+    with pytest.raises(InputError, match="is read-only"):
+        check_output(tmp_path / "old")
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with pytest.raises(InputError, match="not writable"):
+        check_output_folder(tmp_path, ["report.html"], [])
 
 
 @pytest.mark.parametrize(

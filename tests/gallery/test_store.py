@@ -5,6 +5,7 @@ import os
 import signal
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import pytest
 from samevoice import InputError
 from samevoice.features.measures import MEASURES
 from samevoice.gallery.origin import Origin
-from samevoice.gallery.store import Store, checked_name
+from samevoice.gallery.store import Store, _address, checked_name
 from samevoice.system.voiceprints import Voiceprints
 
 ORIGIN = Origin("made", "frames", b"digest", 40)
@@ -177,13 +178,46 @@ def test_another_kind_of_file_is_refused_and_left_alone(path, make):
         ("UPDATE recordings SET measures = 7", "is damaged"),
         (f"UPDATE recordings SET voiceprint = x'{'ff' * 4 * ORIGIN.dim}'", "is damaged"),
         ("DROP TABLE recordings", "is damaged"),
+        ("DELETE FROM origin", "is damaged"),
+        ("UPDATE origin SET dim = 0", "is damaged"),
+        ("DELETE FROM recordings", "is damaged"),
+        ("CREATE TRIGGER t AFTER DELETE ON speakers BEGIN SELECT 1; END", "is damaged"),
     ],
 )
 def test_a_newer_or_damaged_gallery_is_refused(path, change, words):
     add(path, "a", made(0))
     sql(path, change)
     with pytest.raises(InputError, match=words), Store(path).reading() as tables:
-        tables.recordings_of([1])
+        tables.recordings_of_one(1)
+
+
+def test_a_gallery_with_any_damage_is_read_or_refused(path):
+    for seed in range(4):
+        add(path, f"speaker {seed}", made(seed))
+    sql(path, "UPDATE recordings SET enrolled = '2025-01-01T00:00:00Z'")
+    whole, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
+    for at in rng.choice(np.flatnonzero(np.frombuffer(whole, np.uint8)), 300):
+        path.write_bytes(whole[:at] + rng.bytes(1) + (whole[at + 1 :] if at % 10 else b""))
+        try:
+            with Store(path, ORIGIN).reading() as tables:
+                assert all(np.isfinite(entry.speech_s) for entry in tables.entries())
+                for block in tables.id_blocks(2):
+                    list(map(tables.name, tables.recordings_between(2 * block, 2 * block + 1).speakers.tolist()))
+        except InputError:
+            refused += 1
+    assert refused > 30
+
+
+def test_a_huge_id_costs_no_more_than_a_small_one(path):
+    add(path, "a", made(0))
+    sql(path, f"INSERT INTO speakers VALUES ({2**63 - 1}, 'b')")
+    with Store(path).reading() as tables:
+        assert tables.id_blocks(1024) == {0, 2**53 - 1}
+
+
+def test_a_windows_share_is_addressed_without_a_host():
+    share = SimpleNamespace(as_uri=lambda: "file://server/share/g.db")
+    assert _address(share) == "file:////server/share/g.db?mode=rw"
 
 
 def test_an_accent_is_the_same_however_it_is_spelled():

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 
 import numpy as np
 
+from samevoice.arrays import Bools, Floats, Ints
 from samevoice.errors import InputError
 
 Record = TypeVar("Record")
@@ -20,6 +21,7 @@ Record = TypeVar("Record")
 NOT_STORED = {"stored": False}
 
 _PLAIN_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_ARRAY_KINDS = {Floats: ("fiu", "numbers"), Ints: ("iu", "whole numbers"), Bools: ("b", "true or false")}
 
 
 def to_plain(value: Any, arrays: dict[str, Any], where: str = "") -> Any:
@@ -62,10 +64,13 @@ def _build(kind: Any, data: Any, arrays: Mapping[str, Any], where: str) -> Any:
         _need(isinstance(data, dict), where, data, "a table")
         return {key: _build(parts[1], item, arrays, _inside(where, key)) for key, item in data.items()}
     if kind in _PLAIN_NAMES:
+        _need(type(data) is not int or abs(data) < 2**64, where, "huge", "a number of at most 19 digits")
         fits = type(data) in (int, float) and not math.isnan(data) if kind is float else type(data) is kind
         _need(fits, where, data, _PLAIN_NAMES[kind])
         return kind(data)
     _need(isinstance(data, str) and data in arrays, where, data, "an array")
+    if kinds := _ARRAY_KINDS.get(kind):
+        _need(arrays[data].dtype.kind in kinds[0], where, arrays[data].dtype, kinds[1])
     return arrays[data]
 
 

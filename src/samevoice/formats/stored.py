@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,20 @@ import safetensors.numpy
 from samevoice.errors import InputError
 from samevoice.formats.output import PathLike, replacing
 from samevoice.formats.records import Record, from_plain, to_plain
+from samevoice.formats.shapes import check_shapes
 
 FORMAT_VERSION = 1
+MAX_BYTES = 8 << 30
 _KEY = "samevoice"
-_UNREADABLE = (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
+_UNREADABLE = (
+    safetensors.SafetensorError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+)
 
 
 def fingerprint(model: Any) -> str:
@@ -37,30 +48,43 @@ def save_model(path: PathLike, model: Any) -> None:
 def load_model(path: PathLike, *kinds: type[Record]) -> Record:
     """Read what `save_model` wrote, which must be whole and of one of `kinds`."""
     wanted = " or ".join(kind.__name__ for kind in kinds)
-    if not Path(path).is_file():
-        raise InputError(
-            f"{path}: {'is a folder' if Path(path).is_dir() else 'no such file'}; give the path of a {wanted}"
-        )
+    _check_file(path, wanted)
     damaged = f"{path}: is damaged or is not a samevoice {wanted}; copy it again or make it anew"
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()[_KEY])
+            if (version := int(header["format_version"])) > FORMAT_VERSION:  # nothing else in it need be as here
+                raise InputError(f"has format {version}, and this release reads {FORMAT_VERSION}; upgrade samevoice")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-        version, data = int(header["format_version"]), header["model"]
+        data = header["model"]
         whole, found = header["sha256"] == _digest(data, arrays), data["type"]
-    except _UNREADABLE as error:
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (*_UNREADABLE, OSError) as error:
         raise InputError(damaged) from error
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path}: has format {version}, and this release reads {FORMAT_VERSION}; upgrade samevoice")
     if not whole or any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays.values()):
         raise InputError(damaged)
     for kind in kinds:
         if kind.__name__ == found:
             try:
+                check_shapes(data, arrays)
                 return from_plain(kind, data, arrays)
             except InputError as error:
                 raise InputError(f"{path}: {error}; upgrade samevoice, or make the file anew") from error
-    raise InputError(f"{path}: holds a {found}; give a {wanted}")
+            except _UNREADABLE as error:
+                raise InputError(damaged) from error
+    raise InputError(f"{path}: holds a {found!s:.40}; give a {wanted}")
+
+
+def _check_file(path: PathLike, wanted: str) -> None:
+    file = Path(path)
+    if not file.is_file():
+        cause = "is a folder" if file.is_dir() else "is not a plain file" if file.exists() else "no such file"
+        raise InputError(f"{path}: {cause}; give the path of a {wanted}")
+    if not os.access(file, os.R_OK):
+        raise InputError(f"{path}: cannot be read; check its permissions")
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: is over {MAX_BYTES >> 30} GiB, far too large for a {wanted}; check the path")
 
 
 def stored_kind(path: PathLike) -> str | None:
@@ -68,7 +92,7 @@ def stored_kind(path: PathLike) -> str | None:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return json.loads(file.metadata()[_KEY])["model"]["type"]
-    except _UNREADABLE:
+    except (*_UNREADABLE, OSError):
         return None
 
 

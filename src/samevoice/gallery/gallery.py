@@ -17,7 +17,7 @@ from samevoice.gallery.origin import Origin
 from samevoice.gallery.review import doubts, unrepeated
 from samevoice.gallery.shortlist import Shortlister
 from samevoice.gallery.store import Store, checked_name
-from samevoice.gallery.tables import Entry, Tables
+from samevoice.gallery.tables import Entry, Tables, storable
 from samevoice.system.decision import (
     DEFAULT_THRESHOLD,
     Comparison,
@@ -119,7 +119,7 @@ class Gallery:
         names = [checked_name(name) for name in names]
         self._store.create()
         with self._store.writing() as tables:
-            for name in names:
+            for name in dict.fromkeys(names):
                 self._claim(tables, name, allowed=False)
             tables.add(names, prints)
 
@@ -128,7 +128,7 @@ class Gallery:
     ) -> Comparison:
         """Is `probe` the speaker enrolled as `name`? The options are those of `System.compare`."""
         with self._store.reading() as tables:
-            stored = tables.recordings_of([self._store.enrolled(tables, name)])
+            stored = tables.recordings_of_one(self._store.enrolled(tables, name))
         speaker = self.system.enrol(stored.prints, stored.owners)
         return self.system.judge(speaker, self._probe(probe), 0, 0, p_target=p_target, fmr=fmr)
 
@@ -266,7 +266,6 @@ class Gallery:
         return self.system.enrol(prints)
 
     def _checked(self, prints: Voiceprints) -> Voiceprints:
-        finite = np.isfinite(prints.values).all() and np.isfinite(prints.measures).all()
-        if not (len(prints) and finite and prints.values.shape[1] == self._origin.dim):
+        if not (len(prints) and storable(prints) and prints.values.shape[1] == self._origin.dim):
             raise InputError("the voiceprints are empty or not this System's; make them with its `voiceprints`")
         return prints

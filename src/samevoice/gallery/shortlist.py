@@ -45,8 +45,8 @@ class Shortlister:
     def _current(self) -> list[Shelf]:
         with self._lock:
             with self._store.reading() as tables:
-                latest, changed, last_id = tables.last_change(), tables.changed_since(self._seen), tables.last_id()
-            stale = set(range(last_id // SHELF + 1)) if changed is None else {speaker // SHELF for speaker in changed}
+                latest, changed = tables.last_change(), tables.changed_since(self._seen)
+                stale = tables.id_blocks(SHELF) if changed is None else {speaker // SHELF for speaker in changed}
             kept = {} if changed is None else {at: shelf for at, shelf in self._shelves.items() if at not in stale}
             # A write that lands meanwhile comes after `latest`, so the next call reads its shelf again.
             fresh = zip(sorted(stale), map_blocks(self._read, sorted(stale)), strict=True)

@@ -4,6 +4,7 @@ It uses a rollback journal, which is deleted at each commit. A write-ahead log w
 """
 
 import os
+import re
 import sqlite3
 import threading
 import unicodedata
@@ -12,7 +13,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from samevoice.errors import InputError
-from samevoice.formats.output import PathLike, check_output
+from samevoice.formats.output import PathLike, check_output, real_path, writing
 from samevoice.gallery.origin import Origin
 from samevoice.gallery.tables import SCHEMA, Entry, Tables
 
@@ -61,8 +62,8 @@ class Store:
         """Make an empty file, unless there is one."""
         if not self.exists():
             check_output(self._file)
-        with _creating, suppress(FileExistsError):
-            os.close(os.open(self._file.resolve(), os.O_CREAT | os.O_EXCL | os.O_WRONLY, PRIVATE))
+        with _creating, writing(self.path), suppress(FileExistsError):
+            os.close(os.open(real_path(self._file), os.O_CREAT | os.O_EXCL | os.O_WRONLY, PRIVATE))
 
     def entries(self) -> list[Entry]:
         with self.reading() as tables:
@@ -95,7 +96,8 @@ class Store:
         with self._connected() as connection:
             connection.execute("BEGIN IMMEDIATE")
             if self._is_new(connection):
-                self._file.chmod(PRIVATE)
+                with writing(self.path):
+                    self._file.chmod(PRIVATE)
                 tables = _laid_out(connection)
             else:
                 tables = self._checked(Tables(connection))
@@ -119,13 +121,13 @@ class Store:
         if not self._file.is_file():
             cause = "is not a file; name a gallery" if self.exists() else "no such gallery; `enrol` makes one"
             raise InputError(f"{self.path}: {cause}")
-        address = f"{self._file.as_uri()}?mode=rw"
+        address = _address(self._file)
         try:
             with self._one_at_a_time, closing(sqlite3.connect(address, BUSY_S, isolation_level=None, uri=True)) as db:
                 for setting in ("secure_delete = ON", "temp_store = MEMORY", "trusted_schema = OFF"):
                     db.execute(f"PRAGMA {setting}")
                 yield db
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # SQLite's message may quote damaged text
             trouble = _TROUBLES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
             raise InputError(f"{self.path}: {trouble or f'is damaged ({error}); restore it from a copy'}") from error
 
@@ -141,6 +143,7 @@ class Store:
         return not ours
 
     def _checked(self, tables: Tables) -> Tables:
+        tables.check_schema()
         if self._origin and (stored := tables.origin()) and not stored.matches(self._origin):
             which = "another System named" if stored.system == self._origin.system else "the System"
             raise InputError(
@@ -148,6 +151,11 @@ class Store:
                 "give that System with --system, or enrol everyone again in a new gallery"
             )
         return tables
+
+
+def _address(file: Path) -> str:
+    """A URI that creates no file. SQLite takes no host in it, so a Windows share's server moves into the path."""
+    return re.sub("^file://(?!/)", "file:////", file.as_uri()) + "?mode=rw"
 
 
 def _laid_out(connection: sqlite3.Connection) -> Tables:

@@ -26,6 +26,8 @@ SCHEMA = (
     "CREATE TABLE changes (id INTEGER PRIMARY KEY, token INTEGER NOT NULL, speaker INTEGER)",
 )
 _FLOAT = np.dtype("<f4")
+#: No voiceprint or measure comes near these. A damaged exponent usually passes them.
+_LARGEST, _LARGEST_LOG_S = 1e9, 20
 
 #: The id and the token of a row of `changes`.
 Change: TypeAlias = tuple[int, int]
@@ -59,8 +61,15 @@ class Tables:
         #: Whether anything was deleted.
         self.erased = False
 
+    def check_schema(self) -> None:
+        """The tables must be ours, with no trigger that would act beside our statements."""
+        stored = dict(self._run("SELECT sql, type FROM sqlite_master").fetchall())
+        _need(stored.keys() >= set(SCHEMA) and "trigger" not in stored.values(), "its tables were changed")
+
     def origin(self) -> Origin | None:
         row = self._run("SELECT system, kind, fingerprint, dim FROM origin").fetchone()
+        sound = tuple(map(type, row)) == (str, str, bytes, int) and row[3] > 0 if row else not self.first_ids(1)
+        _need(sound, "it does not say which System made it")
         return row and Origin(*row)
 
     def set_origin(self, origin: Origin) -> None:
@@ -71,7 +80,9 @@ class Tables:
         return row and row[0]
 
     def name(self, speaker: int) -> str:
-        return self._run("SELECT name FROM speakers WHERE id = ?", (speaker,)).fetchone()[0]
+        row = self._run("SELECT name FROM speakers WHERE id = ?", (speaker,)).fetchone()
+        _need(row and isinstance(row[0], str), "a speaker has no name")
+        return row[0]
 
     def count(self) -> int:
         return self._run("SELECT count(*) FROM speakers").fetchone()[0]
@@ -79,13 +90,20 @@ class Tables:
     def first_ids(self, count: int) -> list[int]:
         return [speaker for (speaker,) in self._run("SELECT id FROM speakers ORDER BY id LIMIT ?", (count,))]
 
-    def last_id(self) -> int:
-        return self._run("SELECT coalesce(max(id), 0) FROM speakers").fetchone()[0]
+    def id_blocks(self, size: int) -> set[int]:
+        """The values of `id // size` that the speakers have."""
+        blocks, row = set(), (-1,)
+        while row := self._run("SELECT id FROM speakers WHERE id > ? ORDER BY id LIMIT 1", row).fetchone():
+            _need(row[0] // size not in blocks, "its speakers are out of order")
+            blocks.add(row[0] // size)
+            row = (row[0] // size * size + size - 1,)
+        return blocks
 
     def entries(self) -> list[Entry]:
         rows = self._run(
             "SELECT name, enrolled, measures FROM speakers JOIN recordings ON speaker = speakers.id ORDER BY name"
         ).fetchall()
+        _need(all(isinstance(row[0], str) and isinstance(row[1], str) for row in rows), "a name or a date is malformed")
         speech_s = iter(np.exp(_measures([row[2] for row in rows])[:, LOG_SPEECH_S]).tolist())
         entries = []
         for name, own in groupby(rows, lambda row: row[0]):
@@ -96,6 +114,12 @@ class Tables:
     def recordings_of(self, speakers: Sequence[int]) -> Stored:
         return self._recordings(f"IN ({', '.join('?' * len(speakers))})", speakers)
 
+    def recordings_of_one(self, speaker: int) -> Stored:
+        """Those of a speaker who was found in this transaction, and so must have some."""
+        stored = self.recordings_of([speaker])
+        _need(len(stored.prints), "a speaker has no recording")
+        return stored
+
     def recordings_between(self, first: int, last: int) -> Stored:
         return self._recordings("BETWEEN ? AND ?", (first, last))
 
@@ -105,6 +129,7 @@ class Tables:
         if not rows or origin is None:
             return Stored(np.empty(0, int), np.empty(0, int), Voiceprints.of([], []))
         speakers, measures, voiceprints = zip(*rows, strict=True)
+        _need(set(map(type, speakers)) == {int}, "a recording has no speaker")
         vectors, lengths = _decoded(voiceprints, origin.dim)
         prints = Voiceprints(vectors, np.cumulative_sum(lengths, include_initial=True), _measures(measures))
         return Stored(*np.unique(speakers, return_inverse=True), prints)
@@ -140,6 +165,28 @@ class Tables:
         self._run("INSERT INTO changes (token, speaker) VALUES (?, ?)", (secrets.randbits(63), speaker))
 
 
+def storable(prints: Voiceprints) -> bool:
+    """Whether reading them back would find nothing wrong."""
+    return _in_range(prints.values) and _measures_fit(prints.measures)
+
+
+def _in_range(values: Floats) -> bool:
+    return bool(-_LARGEST < values.min(initial=0) <= values.max(initial=0) < _LARGEST)
+
+
+def _measures_fit(measures: Floats) -> bool:
+    return (
+        measures.shape[1:] == (len(MEASURES),)
+        and _in_range(measures)
+        and bool((measures[:, LOG_SPEECH_S] < _LARGEST_LOG_S).all())
+    )
+
+
+def _need(condition: object, damage: str) -> None:
+    if not condition:
+        raise sqlite3.DatabaseError(damage)
+
+
 def _encoded(values: Floats) -> bytes:
     return values.astype(_FLOAT).tobytes()
 
@@ -151,13 +198,11 @@ def _decoded(blobs: Sequence[bytes], width: int) -> tuple[Floats, Ints]:
         values = np.frombuffer(b"".join(blobs), _FLOAT).reshape(-1, width)
     except (TypeError, ValueError) as error:
         raise sqlite3.DatabaseError("a voiceprint is malformed") from error
-    if left_over.any() or not lengths.all() or not np.isfinite(values).all():
-        raise sqlite3.DatabaseError("a voiceprint is malformed")
+    _need(not left_over.any() and lengths.all() and _in_range(values), "a voiceprint is malformed")
     return values, lengths
 
 
 def _measures(blobs: Sequence[bytes]) -> Floats:
     measures, lengths = _decoded(blobs, len(MEASURES))
-    if (lengths != 1).any():
-        raise sqlite3.DatabaseError("a recording's measures are malformed")
+    _need((lengths == 1).all() and _measures_fit(measures), "a recording's measures are malformed")
     return measures
