@@ -73,6 +73,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, content):
         (CLEAN.encode("utf-16"), "save it as CSV in UTF-8"),
         ("path,speaker\na,José\n".encode("cp1252"), "line 2 is not UTF-8"),
         (gzip.compress(CLEAN.encode())[:-9], "cut-short gzip"),
+        ("a b\n" * 300_000 + "\0" * 9, "zero bytes"),
         ("x" * (2 << 20), "no whole row"),
         ("x," * 2000, "at most 1000"),
     ],

@@ -1,11 +1,13 @@
 import contextlib
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from samevoice.errors import InputError
+from samevoice.formats.numbering import number_ids
 from samevoice.formats.scores import join, read_key
 from samevoice.formats.trials import TrialList, labels_of, read_score_table, read_trials, write_scores, write_trials
 
@@ -63,6 +65,9 @@ def test_every_trial_layout_gives_the_same_trials(saved, content):
     ("content", "expected"),
     [
         ("0 1\n1 0\n", [("0", "1"), ("1", "0")]),
+        ("enrol.wav test.wav\nref.wav probe.wav\n", [("enrol.wav", "test.wav"), ("ref.wav", "probe.wav")]),
+        ("x^ b\n", [("x^", "b")]),
+        ("\ufeffa b\r\n\ufeffa c\r\n", [("a", "b"), ("a", "c")]),
         ("utt1 utt2 target\n", [("utt1", "utt2")]),
         ("1 1 2\n0 1 3\n0 0 1\n", [("1", "2"), ("1", "3"), ("0", "1")]),
         ("1 2 target\n0 2 nontarget\n", [("1", "2"), ("0", "2")]),
@@ -71,7 +76,7 @@ def test_every_trial_layout_gives_the_same_trials(saved, content):
         ("1 a.wav b.wav\n" * 200 + "0 a.wav c d.wav\n", [("a.wav", "b.wav")] * 200 + [("a.wav", "c d.wav")]),
         ("Ng,A/1.wav Ng,A/2.wav target\n", [("Ng,A/1.wav", "Ng,A/2.wav")]),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_awkward_ids_are_kept_whole(saved, content, expected):
     assert pairs(read_trials(saved(content))) == expected
@@ -158,6 +163,26 @@ def test_what_is_written_reads_back(tmp_path_factory, ids, name):
     write_scores(path, trials, scores)
     assert read_score_table(path).rows["reference", "probe"].rows() == pairs(trials)
     assert np.array_equal(np.float32(read_score_table(path).numbers("score")), scores)
+
+
+def test_a_list_named_csv_is_csv_whose_ids_stay_text(tmp_path):
+    trials = TrialList(["=1+1", "a, b"], np.array([0]), np.array([1]))
+    write_scores(tmp_path / "list.csv", trials, np.array([-0.5]))
+    assert (tmp_path / "list.csv").read_text() == 'reference,probe,score\n\'=1+1,"a, b",-0.5\n'
+    assert pairs(read_trials(tmp_path / "list.csv")) == pairs(trials)
+
+
+def test_a_label_that_the_sample_of_rows_misses_is_still_read(saved):
+    rows = ["a b target", "a c nontarget"] * 3000
+    rows[1] = "a b TRUE"
+    assert read_trials(saved("\n".join(rows))).labels.tolist() == [True, True] + [True, False] * 2999
+
+
+def test_many_ids_are_numbered_in_order_of_appearance():
+    cells = [f"id{number}" for number in np.random.default_rng(0).integers(20_000, size=70_000)]
+    ids, codes = number_ids(pl.Series(cells[:30_000]), pl.Series(cells[30_000:]))
+    assert ids.to_list() == list(dict.fromkeys(cells))
+    assert [ids.gather(side).to_list() for side in codes] == [cells[:30_000], cells[30_000:]]
 
 
 def test_an_id_with_a_line_break_is_not_written(tmp_path):

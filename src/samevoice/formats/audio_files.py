@@ -1,7 +1,9 @@
 """Find audio files in folders, and give each an id: its relative path."""
 
+import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 
 from samevoice.errors import InputError
@@ -13,6 +15,10 @@ SUFFIXES = (
     *(".ac3", ".amr", ".awb", ".3gp", ".sph", ".aif", ".aiff", ".aifc", ".au", ".snd", ".caf", ".wma", ".wv", ".ape"),
     *(".voc", ".mka", ".webm", ".mp4", ".m4v", ".mov", ".mkv", ".avi", ".wmv", ".flv", ".mpg", ".mpeg", ".mts"),
 )
+#: Folders that macOS, Windows, Linux and network drives keep for themselves.
+_HOUSEKEEPING = ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir", "#recycle")
+
+log = logging.getLogger(__name__)
 
 
 def find_audio(paths: Iterable[PathLike]) -> dict[str, Path]:
@@ -21,29 +27,45 @@ def find_audio(paths: Iterable[PathLike]) -> dict[str, Path]:
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder; check the path")
-        inside = (
-            [(file.relative_to(path), file) for file in _walk(path, frozenset())] if path.is_dir() else [(path, path)]
-        )
+        inside = _walk(path) if path.is_dir() else [(path.as_posix(), path)]
         if not inside:
             raise InputError(f"{path}: holds no audio files; give a folder with WAV, FLAC, MP3 or similar files")
-        for relative, file in inside:
-            name = relative.as_posix()
+        for name, file in inside:
             if name in found:
                 raise InputError(f"{file}: has the same id, {name}, as {found[name]}; give a folder above both instead")
             found[name] = file
     return found
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-    """In sorted order, without hidden entries. Links are followed, except back to a folder that holds them."""
-    real = folder.resolve()
-    if real in ancestors:
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        path = folder / entry.name
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
+def _walk(root: Path) -> list[tuple[str, Path]]:
+    """The ids and paths of the audio below `root`, in sorted order, without hidden entries.
+
+    Each folder is read once. Links are followed last, so that a folder keeps its own name, and never upwards.
+    """
+    found, seen = [], dict[str, Path]()
+    waiting = deque([("", root, os.path.realpath(root))])
+    above = {str(parent) for parent in Path(waiting[0][2]).parents}
+    while waiting:
+        prefix, folder, real = waiting.popleft()
+        if real in above or seen.setdefault(real, folder) is not folder:
+            log.warning("left out %s: it leads to %s", folder, seen.get(real, "a folder above"))
             continue
-        if entry.is_dir():
-            yield from _walk(path, ancestors | {real})
-        elif path.suffix.lower() in SUFFIXES:
-            yield path
+        for entry in _entries(folder):
+            name, path = prefix + entry.name, folder / entry.name
+            linked = entry.is_symlink()
+            if os.path.isdir(entry) if linked else entry.is_dir():  # noqa: PTH112 (a looped link must not raise)
+                (waiting.append if linked else waiting.appendleft)((f"{name}/", path, os.path.realpath(path)))
+            elif entry.name.lower().endswith(SUFFIXES):
+                found.append((name, path))
+            elif linked and not os.access(path, os.F_OK):
+                log.warning("left out %s: it is a link that leads nowhere", path)
+    return sorted(found, key=lambda item: item[0].replace("/", "\0"))
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            shown = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _HOUSEKEEPING]
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be listed ({error.strerror}); check its permissions") from error
+    return sorted(shown, key=lambda entry: entry.name)

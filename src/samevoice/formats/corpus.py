@@ -1,19 +1,34 @@
 """Labelled recordings: a folder of speakers, a Kaldi data folder, or a table."""
 
+import logging
+import os
 import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from samevoice.errors import InputError
+import numpy as np
+
+from samevoice.errors import InputError, about
 from samevoice.formats.audio_files import find_audio
 from samevoice.formats.output import PathLike
-from samevoice.formats.table import COMMON_ALIASES, read_any_table, read_mapping, read_table
+from samevoice.formats.table import COMMON_ALIASES, Table, read_any_table, read_mapping, read_table
+from samevoice.formats.text import Text
 
 _LISTS = ("wav.scp", "segments", "utt2spk", "spk2gender", "speakers.tsv", "SPEAKERS.TXT")
 _SEXES = {"f": "f", "female": "f", "woman": "f", "w": "f", "m": "m", "male": "m", "man": "m"}
+#: Tables count channels from 1, or name them as NIST does. Kaldi counts from 0.
+_CHANNELS = {"a": 1, "b": 2, "left": 1, "right": 2} | {str(at): at for at in range(1, 65)}
+_KALDI_CHANNELS = {"-1": None} | {str(at): at + 1 for at in range(64)}
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Recording:
     id: str
     path: Path
@@ -33,9 +48,27 @@ def read_corpus(path: PathLike) -> list[Recording]:
     if not source.exists():
         raise InputError(f"{path}: no such corpus; give a folder of speakers, a Kaldi data folder or a table")
     read = _from_table if not source.is_dir() else _from_kaldi if is_kaldi_folder(source) else _from_folder
-    recordings = sorted(read(source), key=lambda recording: recording.id)
-    sexes = _sexes(source if source.is_dir() else source.parent)
-    return [replace(recording, sex=recording.sex or sexes.get(recording.speaker)) for recording in recordings]
+    listed, sexes = _sexes(source if source.is_dir() else source.parent)
+    recordings = sorted(read(source, sexes), key=lambda recording: recording.id)
+    speakers = {recording.speaker: recording.sex for recording in recordings}
+    if listed and (unknown := [speaker for speaker, sex in speakers.items() if not sex]):
+        log.warning(
+            "%s: gives no sex (f or m) for %d of %d speakers, such as %s",
+            listed,
+            len(unknown),
+            len(speakers),
+            unknown[0],
+        )
+    spellings: dict[str, str] = {}
+    for speaker in speakers:
+        if (first := spellings.setdefault(folded(speaker), speaker)) != speaker:
+            log.warning("%s: %s and %s count as two speakers; if they are one, spell them alike", path, first, speaker)
+    return recordings
+
+
+def folded(speaker: str) -> str:
+    """A name without the differences of case and of Unicode form that a slip or another file system brings."""
+    return unicodedata.normalize("NFC", speaker).casefold()
 
 
 def corpus_lists(path: PathLike | None) -> list[Path]:
@@ -43,7 +76,7 @@ def corpus_lists(path: PathLike | None) -> list[Path]:
     if path is None:
         return []
     folder = Path(path) if Path(path).is_dir() else Path(path).parent
-    return [Path(path), *(place / name for place in (folder, folder.absolute().parent) for name in _LISTS)]
+    return [Path(path), *(place / name for place in _places(folder) for name in _LISTS)]
 
 
 def is_kaldi_folder(path: Path) -> bool:
@@ -54,39 +87,42 @@ def kaldi_recordings(folder: Path) -> list[Recording]:
     """The utterances of `wav.scp` and `segments`, with an empty speaker. A path is never run as a command."""
     listed = folder / "wav.scp"
     paths: dict[str, Path] = {}
+    source = Text(listed)
+    with about(listed):
+        lines = source.whole().split("\n")
     # Kaldi defines the format: an id, white space, and the rest of the line.
-    for number, line in enumerate(listed.read_text("utf-8-sig", "surrogateescape").splitlines(), 1):
+    for number, line in enumerate(lines, 1):
         if not (cells := line.strip().split(maxsplit=1)):
             continue
         if len(cells) < 2 or cells[1].endswith("|") or cells[0] in paths:
             cause = "has no path" if len(cells) < 2 else "repeats an id" if cells[0] in paths else "is a command"
             raise InputError(f"{listed}: line {number} {cause}; give each id once, with the path of an audio file")
-        paths[cells[0]] = _located(cells[1], folder)
+        paths[cells[0]] = Path(_located(cells[1], os.fspath(folder)))
     if not paths:
         raise InputError(f"{listed}: is empty; list an id and a path on each line")
     if not (folder / "segments").is_file():
         return [Recording(name, path, "") for name, path in paths.items()]
-    table = read_table(folder / "segments", ["id", "source", "start", "end"])
-    columns = table.text("id"), table.text("source"), table.numbers("start").tolist(), table.numbers("end").tolist()
+    table = read_table(folder / "segments", ["id", "source", "start", "end"], optional=["channel"])
+    columns = table.text("id"), table.text("source"), _spans(table), _channels(table, _KALDI_CHANNELS, 0)
     segments: dict[str, Recording] = {}
-    for row, (name, source, start_s, end_s) in enumerate(zip(*columns, strict=True)):
-        if source not in paths or name in segments:
-            raise table.error(row, "repeats an id" if source in paths else f"names {source}, which wav.scp lacks")
-        segments[name] = Recording(name, paths[source], "", source, None, start_s, None if end_s == -1 else end_s)
+    for row, (name, file, span, channel) in enumerate(zip(*columns, strict=True)):
+        if file not in paths or name in segments:
+            raise table.error(row, "repeats an id" if file in paths else f"names {file}, which wav.scp lacks")
+        segments[name] = Recording(name, paths[file], "", file, None, *span, channel)
     return list(segments.values())
 
 
-def _from_kaldi(folder: Path) -> list[Recording]:
+def _from_kaldi(folder: Path, sexes: Mapping[str, str | None]) -> list[Recording]:
     speakers, recordings = read_mapping(folder / "utt2spk"), kaldi_recordings(folder)
     for recording in recordings:
         if recording.id not in speakers:
             raise InputError(f"{folder / 'utt2spk'}: gives no speaker for {recording.id}; add a line for it")
     if unheard := sorted(speakers.keys() - {recording.id for recording in recordings}):
         raise InputError(f"{folder / 'utt2spk'}: lists {unheard[0]}, which has no audio; add it, or remove the line")
-    return [replace(recording, speaker=speakers[recording.id]) for recording in recordings]
+    return [replace(each, speaker=speakers[each.id], sex=sexes.get(speakers[each.id])) for each in recordings]
 
 
-def _from_folder(folder: Path) -> list[Recording]:
+def _from_folder(folder: Path, sexes: Mapping[str, str | None]) -> list[Recording]:
     found = find_audio([folder])
     places = {name: name.split("/")[:-1] for name in found}
     # A lone folder above the speakers, as in LibriSpeech/dev-clean or VoxCeleb's wav, is passed through.
@@ -96,44 +132,97 @@ def _from_folder(folder: Path) -> list[Recording]:
         if not 1 <= len(folders) <= 2:
             cause = "lies too deep to tell its speaker" if folders else "lies in no speaker's folder"
             raise InputError(f"{found[name]}: {cause}; give the folder that holds speaker/[session/]file, or a table")
-    return [Recording(name, found[name], at[0], at[1] if at[1:] else None) for name, at in places.items()]
+    return [
+        Recording(name, found[name], at[0], at[1] if at[1:] else None, sexes.get(at[0])) for name, at in places.items()
+    ]
 
 
-def _from_table(path: Path) -> list[Recording]:
+def _from_table(path: Path, sexes: Mapping[str, str | None]) -> list[Recording]:
     table = read_table(path, ["path", "speaker"], optional=["session", "sex", "channel", "start", "end"])
-    starts, ends = (table.numbers(edge).tolist() if edge in table else [None] * len(table) for edge in ("start", "end"))
+    sexes = {**sexes, **_sexes_in(table)} if "sex" in table else sexes
+    folder, real = os.fspath(path.parent), cache(os.path.realpath)
+    columns = *(_cells(table, name) for name in ("path", "speaker", "session")), _channels(table, _CHANNELS, 1)
     recordings: dict[object, Recording] = {}
-    for row, (cells, start_s, end_s) in enumerate(zip(table.rows.iter_rows(named=True), starts, ends, strict=True)):
-        name, channel, file = cells["path"], cells.get("channel"), _located(cells["path"], path.parent)
-        if channel and not channel.isdecimal():
-            raise table.error(row, f"has the channel {channel!r}; give a number, counted from 1")
-        if (source := (file.resolve(), channel, start_s, end_s)) in recordings:
+    for row, (name, speaker, session, channel, span) in enumerate(zip(*columns, _spans(table), strict=True)):
+        file = _located(name, folder)
+        above, base = os.path.split(file)
+        if (source := (real(above), base, channel, span)) in recordings:
             raise table.error(row, f"repeats {name}; list each recording once")
-        name += f"#{channel}" * bool(channel) + f"@{start_s or 0}-{end_s or ''}" * bool(start_s or end_s)
-        labels = cells["speaker"], cells.get("session"), _sex(cells.get("sex"))
-        recordings[source] = Recording(name, file, *labels, start_s, end_s, int(channel) if channel else None)
+        if channel or any(span):
+            name += f"#{channel}" * bool(channel) + f"@{span[0] or 0}-{span[1] or ''}" * any(span)
+        recordings[source] = Recording(name, Path(file), speaker, session, sexes.get(speaker), *span, channel)
     return list(recordings.values())
 
 
-def _located(name: str, folder: Path) -> Path:
-    """A relative path starts from the list's own folder or, as in Kaldi, from the working one."""
-    return folder / name if (folder / name).exists() or not Path(name).exists() else Path(name)
+def _cells(table: Table, column: str) -> list[Any]:
+    return table.rows[column].to_list() if column in table else [None] * len(table)
 
 
-def _sexes(folder: Path) -> dict[str, str | None]:
-    if (folder / "spk2gender").is_file():
-        return {speaker: _sex(word) for speaker, word in read_mapping(folder / "spk2gender").items()}
-    for place in (folder, folder.absolute().parent):
-        if (place / "speakers.tsv").is_file():
-            table = read_any_table(place / "speakers.tsv", COMMON_ALIASES, lambda cells: bool(_sex(cells[-1])))
+def _spans(table: Table) -> Iterable[tuple[float | None, float | None]]:
+    """Each row's start and end in seconds. An end that is empty or, as in Kaldi, -1 is that of the file."""
+    if "start" not in table and "end" not in table:
+        return [(None, None)] * len(table)
+    starts, ends = table.numbers("start", empty=0), table.numbers("end", empty=-1)
+    for row in np.flatnonzero((starts < 0) | ((ends <= starts) & (ends != -1)))[:1]:
+        raise table.error(row, f"runs from {starts[row]:g} to {ends[row]:g}; give a start and a later end, in seconds")
+    return zip(starts.tolist(), (None if end == -1 else end for end in ends.tolist()), strict=True)
+
+
+def _channels(table: Table, meanings: Mapping[str, int | None], first: int) -> Iterator[int | None]:
+    for row, cell in enumerate(_cells(table, "channel")):
+        word = cell and cell.lower().removesuffix(".0")
+        if word and word not in meanings:
+            raise table.error(row, f"has the channel {cell!r:.40}; give a number, counted from {first}")
+        yield meanings.get(word)
+
+
+def _located(name: str, folder: str) -> str:
+    """A relative path starts from the list's own folder or, as in Kaldi, from the working one.
+
+    It may have Windows' separators. Plain text is several times faster here than `Path`.
+    """
+    beside = os.path.join(folder, name)  # noqa: PTH118
+    with suppress(ValueError):  # a name that the file system cannot spell
+        for place in (beside, name):
+            if os.access(place, os.F_OK):
+                return place
+    return _located(name.replace("\\", "/"), folder) if "\\" in name else beside
+
+
+def _sexes(folder: Path) -> tuple[Path | None, Mapping[str, str | None]]:
+    """The file in or beside a corpus that gives its speakers' sex, and what it says."""
+    if (file := folder / "spk2gender").is_file():
+        return file, {speaker: _sex(word) for speaker, word in read_mapping(file).items()}
+    for place in _places(folder):
+        if (file := place / "speakers.tsv").is_file():
+            table = read_any_table(file, COMMON_ALIASES, lambda cells: bool(_sex(cells[-1])))
             table = table if table.has_header or table.rows.width != 2 else table.renamed({"1": "speaker", "2": "sex"})
-            if "speaker" not in table or "sex" not in table:
-                continue
-            return {cells["speaker"]: _sex(cells.get("sex")) for cells in table.rows.iter_rows(named=True)}
-        if (place / "SPEAKERS.TXT").is_file():  # LibriSpeech's own: `ID | SEX | ...`
-            rows = re.findall(r"^(\d+) *\| *([FM]) *\|", (place / "SPEAKERS.TXT").read_text("utf-8", "replace"), re.M)
-            return {speaker: _sex(word) for speaker, word in rows}
-    return {}
+            table = table.renamed({"id": "speaker"}) if "id" in table and "speaker" not in table else table
+            if "sex" in table:
+                return file, _sexes_in(table)
+            if not table.has_header:
+                log.warning("%s: is not read; name its columns speaker and sex in a header row", file)
+        if (file := place / "SPEAKERS.TXT").is_file():  # LibriSpeech's own: `ID | SEX | ...`
+            rows = re.findall(r"^(\d+) *\| *([FM]) *\|", file.read_text("utf-8", "replace"), re.M)
+            return file, {speaker: _sex(word) for speaker, word in rows}
+    return None, {}
+
+
+def _places(folder: Path) -> tuple[Path, Path]:
+    return folder, Path(os.path.abspath(folder)).parent  # noqa: PTH100 (it takes out `..` and follows no link)
+
+
+def _sexes_in(table: Table) -> dict[str, str]:
+    """Each speaker's sex, from any of their rows. Words other than those for female and male say nothing."""
+    pairs = table.rows.with_columns(speaker=table.text("speaker")).select("speaker", "sex")
+    rows = pairs.to_struct().arg_unique()
+    sexes: dict[str, str] = {}
+    for row, (speaker, word) in zip(rows, pairs[rows].iter_rows(), strict=True):
+        if (sex := _sex(word)) and sexes.setdefault(speaker, sex) != sex:
+            raise table.error(row, f"gives {speaker} another sex than an earlier line; correct one of them")
+    if not sexes and len(words := pairs["sex"].drop_nulls()):
+        log.warning("%s: has %r as a sex, which says nothing; use f and m", table.path, words[0])
+    return sexes
 
 
 def _sex(word: str | None) -> str | None:

@@ -190,7 +190,9 @@ def _read_regular(source: Text, layout: Layout) -> pl.DataFrame | None:
                 schema=dict.fromkeys(names, pl.String),
                 truncate_ragged_lines=False,
             )
-    except (pl.exceptions.PolarsError, OSError):  # it takes text that starts with `x^` for a zlib stream
+    except (pl.exceptions.PolarsError, OSError):
+        return None
+    if len(rows) < len(layout.head) - layout.start:  # it takes text that starts with `x^` for a zlib stream
         return None
     quoted = '"' in source.marks
     if quoted and (

@@ -1,17 +1,27 @@
 """Which speakers train the model, and which are kept from it to serve as cohort and to calibrate."""
 
+import logging
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
+from samevoice.audio.decode import RATE
 from samevoice.errors import InputError, about
-from samevoice.formats.corpus import Recording
+from samevoice.features.front_end import FrontEnd
+from samevoice.formats.copies import first_shared
+from samevoice.formats.corpus import Recording, folded
+from samevoice.parallel import map_blocks
+from samevoice.system.speech import Clip, analyse_speech
 from samevoice.training.takes import Take, make_takes
 from samevoice.training.validate import FEWEST_SPEAKERS
 
 FEWEST_TRAINING_SPEAKERS = 2
 DEVELOPMENT_SHARE, MOST_DEVELOPMENT_SPEAKERS = 0.3, 150
+_OPENING_S = 4.0
 
 
 def require_speakers(labelled: Sequence[Recording] | Sequence[Take], fewest: int) -> None:
@@ -23,12 +33,36 @@ def require_speakers(labelled: Sequence[Recording] | Sequence[Take], fewest: int
         )
 
 
-def checked_takes(source: object, recordings: Sequence[Recording], fewest_speakers: int) -> list[Take]:
-    """The takes of the corpus `source`, which must have usable audio of so many speakers."""
+def checked_takes(
+    source: object, recordings: Sequence[Recording], fewest_speakers: int, front_end: FrontEnd
+) -> list[Take]:
+    """The takes of the corpus `source`, which must have speech of so many speakers. Those without are left out."""
     takes = make_takes(recordings)
     with about(source):
         require_speakers(takes, fewest_speakers)
+        own = defaultdict(list)
+        for take in takes:
+            own[take.speaker].append(take)
+        heard = map_blocks(_speaks, list(own.values()), front_end, description="Checking speakers")
+        silent = {speaker for speaker, speaks in zip(own, heard, strict=True) if not speaks}
+        for speaker in sorted(silent):
+            logging.getLogger(__name__).warning("%s: left out the speaker %s, who has no speech", source, speaker)
+        takes = [take for take in takes if take.speaker not in silent]
+        require_speakers(takes, fewest_speakers)
     return takes
+
+
+def _speaks(takes: list[Take], front_end: FrontEnd) -> bool:
+    """Whether there is speech in any of a speaker's takes. The first seconds nearly always settle it."""
+    first = takes[0].parts[0]
+    opening = Clip(
+        first.path, first.channel, first.start_s, min(first.end_s or math.inf, (first.start_s or 0) + _OPENING_S)
+    )
+    for audio in chain([opening], (Clip((take.read(), RATE)) for take in takes)):
+        with suppress(InputError):
+            analyse_speech(audio, front_end)
+            return True
+    return False
 
 
 def of_sex(recordings: Sequence[Recording], sex: str | None) -> list[Recording]:
@@ -39,16 +73,14 @@ def of_sex(recordings: Sequence[Recording], sex: str | None) -> list[Recording]:
 
 def check_apart(corpus: Sequence[Recording], other: Sequence[Recording]) -> None:
     """Refuse `other` if it shares a speaker or a recording with `corpus`, which would make its figures flatter."""
-    speakers, sources = {recording.speaker for recording in corpus}, set(map(_source, corpus))
-    for recording in other:
-        if recording.speaker in speakers:
-            raise InputError(f"the speaker {recording.speaker} is in both corpora; remove or rename them in one")
-        if _source(recording) in sources:
-            raise InputError(f"the recording {recording.path} is in both corpora; remove it from one")
-
-
-def _source(recording: Recording) -> object:
-    return recording.path.resolve(), recording.start_s or 0, recording.channel
+    speakers = {folded(speaker) for speaker in {recording.speaker for recording in corpus}}
+    for speaker in dict.fromkeys(recording.speaker for recording in other):
+        if folded(speaker) in speakers:
+            raise InputError(f"the speaker {speaker} is in both corpora; remove or rename them in one")
+    if shared := first_shared(corpus, other):
+        known, again = (recording.path for recording in shared)
+        alias = f" (also as {known})" if known != again else ""
+        raise InputError(f"the recording {again} is in both corpora{alias}; remove it from one")
 
 
 def split(takes: Sequence[Take], rng: np.random.Generator) -> tuple[list[Take], list[Take]]:

@@ -5,12 +5,14 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from samevoice.arrays import Floats
-from samevoice.audio.decode import read_audio, stated_duration_s
+from samevoice.audio.decode import MAX_DURATION_S, read_audio, stated_duration_s
 from samevoice.errors import InputError
+from samevoice.formats.copies import without_copies
 from samevoice.formats.corpus import Recording
 from samevoice.parallel import map_blocks
 
@@ -49,10 +51,13 @@ class Take:
 
 
 def make_takes(recordings: Sequence[Recording]) -> list[Take]:
-    """Join each session's short files and divide its long ones. Unreadable files are left out with a warning."""
+    """Join a session's short files and divide its long ones. Copies and bad files are left out with a warning."""
+    recordings = without_copies(recordings)
     speakers: dict[str, dict[str | None, list[tuple[Recording, float]]]] = defaultdict(lambda: defaultdict(list))
-    durations = map_blocks(_duration_s, recordings, description="Reading headers")
-    for duration_s, recording in zip(durations, recordings, strict=True):
+    paths = list(dict.fromkeys(recording.path for recording in recordings))
+    files_s = dict(zip(paths, map_blocks(_file_s, paths, description="Reading headers"), strict=True))
+    for recording in recordings:
+        duration_s = _duration_s(recording, files_s[recording.path])
         if duration_s > 0:
             speakers[recording.speaker][recording.session].append((recording, duration_s))
     takes = []
@@ -94,14 +99,26 @@ def _checksum(name: str) -> int:
     return zlib.crc32(name.encode(errors="surrogateescape"))
 
 
-def _duration_s(recording: Recording) -> float:
+def _file_s(path: Path) -> float | None:
     try:
-        duration_s = (recording.end_s or stated_duration_s(recording.path)) - (recording.start_s or 0)
+        return stated_duration_s(path)
     except InputError as error:
         log.warning("left out %s", error)
+        return None
+
+
+def _duration_s(recording: Recording, file_s: float | None) -> float:
+    """The length of a recording within a file of `file_s`, or 0 if it is left out."""
+    if file_s is None:
         return 0.0
-    if duration_s <= 0:
-        log.warning("left out %s: it has no length", recording.id)
+    end_s = recording.end_s or file_s
+    duration_s = min(end_s, file_s) - (recording.start_s or 0)
+    if end_s > 1.1 * file_s + 1:  # more than a header's estimate can be off
+        log.warning("%s: ends at %g s, but its file at %g s; give times in seconds", recording.id, end_s, file_s)
+    if not 0 < duration_s <= MAX_DURATION_S:
+        cause = "has no length" if duration_s <= 0 else f"claims over {MAX_DURATION_S // 3600} hours; list spans of it"
+        log.warning("left out %s: it %s", recording.id, cause)
+        return 0.0
     return duration_s
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from samevoice.degradation.conditions import ADDED_NOISES
 from samevoice.errors import InputError, about
 from samevoice.extractors.extractor import Extractor
-from samevoice.formats.corpus import Recording, read_corpus
+from samevoice.extractors.network import weights_path
+from samevoice.formats.corpus import Recording, corpus_lists, read_corpus
 from samevoice.formats.output import PathLike
 from samevoice.formats.output_folder import check_output_folder, filling
 from samevoice.formats.records import from_plain
@@ -68,14 +69,14 @@ def study_conditions(
     embedder = old and Embedder(old.extractor, old.embedder.backend, old.provenance.training_speakers)
     sources = corpus, dev, test
     recordings = _read_apart(sources, settings, old)
-    inputs = [Path(source) for source in (*sources, weights) if source]
+    inputs = [weights_path(weights), *(file for source in sources for file in corpus_lists(source))]
     inputs += [recording.path for some in recordings for recording in some]
-    check_output_folder(output, [REPORT, *TABLES, f"{STAGES}/stage"], filter(Path.exists, inputs))
+    check_output_folder(output, [REPORT, *TABLES, f"{STAGES}/stage"], inputs)
     given_noises, test_noises = _noises(noise, test_noise)
     pretrained = pretrained_extractor(settings, weights) if settings.pretrained and not old else None
-    training = checked_takes(corpus, recordings[0], FEWEST_TRAINING_SPEAKERS)
+    training = checked_takes(corpus, recordings[0], FEWEST_TRAINING_SPEAKERS, settings.front_end)
     dev_takes, test_takes = (
-        _sampled(source, checked_takes(source, some, FEWEST_SPEAKERS), seed)
+        _sampled(source, checked_takes(source, some, FEWEST_SPEAKERS, settings.front_end), seed)
         for source, some in zip(sources[1:], recordings[1:], strict=True)
     )
     with about(corpus):

@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from samevoice.errors import InputError, about
-from samevoice.formats.corpus import Recording, read_corpus
+from samevoice.formats.corpus import Recording, corpus_lists, read_corpus
 from samevoice.formats.output import PathLike
 from samevoice.formats.output_folder import check_output_folder, filling
 from samevoice.formats.table import write_csv
@@ -57,8 +56,8 @@ def study_likelihoods(
     if cohort_size < 1:
         raise InputError(f"the cohort size is {cohort_size}; choose 1 or more")
     recordings, others = read_corpus(corpus), [] if dev is None else read_corpus(dev)
-    inputs = [Path(source) for source in (corpus, dev) if source] + [each.path for each in recordings + others]
-    check_output_folder(output, [REPORT, *FILES], filter(Path.exists, inputs))
+    inputs = [*corpus_lists(corpus), *corpus_lists(dev), *(each.path for each in recordings + others)]
+    check_output_folder(output, [REPORT, *FILES], inputs)
     with about(corpus):
         require_cohort(len({each.speaker for each in recordings}), cohort_size, cross_fitted=dev is None)
     with about(dev):

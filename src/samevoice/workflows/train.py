@@ -78,22 +78,25 @@ def train(
         known = set(old.provenance.training_speakers)
         for speaker in sorted({recording.speaker for recording in recordings} & known):
             raise InputError(f"{corpus}: the speaker {speaker} also trained the System; remove or rename them")
-        training, development = [], checked_takes(corpus, recordings, ENOUGH_SPEAKERS)
+        training, development = [], checked_takes(corpus, recordings, ENOUGH_SPEAKERS, settings.front_end)
     elif dev is not None:
         training, development = (
-            checked_takes(corpus, recordings, FEWEST_TRAINING_SPEAKERS),
-            checked_takes(dev, others, FEWEST_SPEAKERS),
+            checked_takes(corpus, recordings, FEWEST_TRAINING_SPEAKERS, settings.front_end),
+            checked_takes(dev, others, FEWEST_SPEAKERS, settings.front_end),
         )
     elif given and len({recording.speaker for recording in recordings}) < SPEAKERS_FOR_A_BACKEND:
-        training, development = [], checked_takes(corpus, recordings, FEWEST_SPEAKERS)
+        training, development = [], checked_takes(corpus, recordings, FEWEST_SPEAKERS, settings.front_end)
     else:
-        takes = checked_takes(corpus, recordings, FEWEST_TRAINING_SPEAKERS + FEWEST_SPEAKERS)
+        takes = checked_takes(corpus, recordings, FEWEST_TRAINING_SPEAKERS + FEWEST_SPEAKERS, settings.front_end)
         training, development = split(takes, np.random.default_rng(seed))
 
     noises = {} if noise is None else load_noises(noise)
     # Beside the output, since the system's temporary folder is often held in memory.
     folder, checkpoints = Path(output).absolute().parent, Path(f"{output}.checkpoints")
-    with tempfile.TemporaryDirectory(prefix=".samevoice-", dir=folder) as scratch, about(corpus):
+    with (
+        tempfile.TemporaryDirectory(prefix=".samevoice-", dir=folder, ignore_cleanup_errors=True) as scratch,
+        about(corpus),
+    ):
         if old is not None:
             trained = refit_system(old, settings, development, noises, seed)
         else:

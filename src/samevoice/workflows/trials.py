@@ -1,6 +1,7 @@
 """A seeded, balanced trial list from labelled recordings."""
 
 import logging
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -22,8 +23,9 @@ def make_trials(corpus: PathLike, output: PathLike, *, count: int = 100_000, see
         raise InputError(f"the count is {count}; choose 2 to {MAX_TRIALS:,}")
     recordings = read_corpus(corpus)
     check_output(output, [*corpus_lists(corpus), *(recording.path for recording in recordings)])
-    columns = [(each.sex or "", each.speaker, each.session or each.id) for each in recordings]
-    sexes, speakers, sessions = (np.unique(column, return_inverse=True)[1] for column in zip(*columns, strict=True))
+    sexes = _numbered(each.sex for each in recordings)
+    speakers = _numbered(each.speaker for each in recordings)
+    sessions = _numbered(each.session or each.id for each in recordings)
     sessions += speakers * len(recordings)
     targets, nontargets = _Pairs(speakers, sessions), _Pairs(sexes, speakers)
     if not nontargets.count:
@@ -43,6 +45,13 @@ def make_trials(corpus: PathLike, output: PathLike, *, count: int = 100_000, see
     return trials
 
 
+def _numbered(names: Iterable[str | None]) -> Ints:
+    """Each name's rank among the distinct ones."""
+    listed = [name or "" for name in names]
+    ranks = {name: rank for rank, name in enumerate(sorted(set(listed)))}
+    return np.array([ranks[name] for name in listed], np.int64)
+
+
 class _Pairs:
     """The pairs of items that agree in `alike` and differ in `unlike`, numbered so that none need be listed."""
 
@@ -52,10 +61,12 @@ class _Pairs:
         keys, alike = keys[self._order], alike[self._order]
         # In this order, an item's later partners run from the end of its own key to the end of its `alike`.
         self._firsts = np.searchsorted(keys, keys, "right")
-        self._numbers = np.cumsum([0, *(np.searchsorted(alike, alike, "right") - self._firsts)])
+        self._numbers = np.cumulative_sum(np.searchsorted(alike, alike, "right") - self._firsts, include_initial=True)
         self.count = int(self._numbers[-1])
 
     def draw(self, count: int, rng: np.random.Generator) -> Ints:
-        numbers = rng.choice(self.count, count, replace=False)
+        numbers = np.sort(
+            rng.choice(self.count, count, replace=False, shuffle=False)
+        )  # so the search stays in the cache
         items = np.searchsorted(self._numbers, numbers, "right") - 1
         return self._order[np.column_stack([items, self._firsts[items] + numbers - self._numbers[items]])]
