@@ -1,72 +1,111 @@
-"""The speed of the audio path, through the command, on a trial list and its recordings.
+"""The commands that start from audio."""
 
-    python benchmarks/audio.py TRIALS AUDIO_FOLDER [--system NAME ...] [--weights CAMPLUS.onnx] [--workers 1 2]
-
-With --weights it also times that network in a plain onnxruntime loop, on frames that are already computed.
-"""
-
-import argparse
 import sys
-import tempfile
-import time
-from pathlib import Path
 
 import numpy as np
-from backend import SAMEVOICE, measure
 
-from samevoice.audio.decode import read_audio, stated_duration_s
-from samevoice.features.analysis import analyse
-from samevoice.formats.audio_files import find_audio
-from samevoice.training.recipe import load_recipe
+import samevoice
+from benchmarks import kaldi_chain
+from benchmarks.harness import HERE, RowFailed, agree, correlate, scores_in
+from benchmarks.inputs import example_speech, part_of_trials
+from samevoice.audio.encode import write_wav
 
-LOOP_FILES = 100
-
-
-def plain_loop(weights, paths):
-    """Times real time on one thread."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session, front_end = onnxruntime.InferenceSession(weights, options), load_recipe("campplus").front_end
-    inputs = [analyse(read_audio(path), front_end).frames[None] for path in paths]
-    start = time.perf_counter()
-    for frames in inputs:
-        session.run(None, {session.get_inputs()[0].name: frames})
-    return sum(map(stated_duration_s, paths)) / (time.perf_counter() - start)
+#: The share of the trial list's recordings that each is given, so that the slow ones finish soon.
+EMBED_SHARES, NETWORK_SHARE = {"ivector": 1, "compact": 1 / 3}, 1 / 10
+SCALING = 1.6
+#: A System may trail Kaldi's by this much min Cllr before speed counts as bought with accuracy.
+CLLR_MARGIN = 0.02
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("trials", type=lambda name: Path(name).resolve())
-    parser.add_argument("audio", type=lambda name: Path(name).resolve())
-    parser.add_argument("--system", nargs="+", default=["ivector", "compact"])
-    parser.add_argument("--weights")
-    parser.add_argument("--workers", nargs="+", default=["1", "2"])
-    options = parser.parse_args()
-    paths = list(find_audio([options.audio]).values())
-    durations_s = np.array([stated_duration_s(path) for path in paths])
-    minute_long = [paths[index] for index in np.argsort(np.abs(durations_s - 60))[:2]]
-    print(f"{len(paths):,} recordings, {durations_s.sum() / 3600:.1f} h")
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder) / "work"
-        work.mkdir()
-        measure("imports alone", [sys.executable, "-c", "import numpy, scipy.linalg, av, onnxruntime"], work, 5)
-        measure("--help", [*SAMEVOICE, "--help"], work, 5)
-        for system in options.system:
-            measure(
-                f"{system}: compare, a minute each", [*SAMEVOICE, "compare", *minute_long, "--system", system], work, 5
-            )
-            for workers in options.workers:
-                score = [*SAMEVOICE, "score", options.trials, "--audio", options.audio, "--keep-going", "-o", "scores"]
-                wall = measure(
-                    f"{system}: score, {workers} workers", [*score, "--system", system, "--workers", workers], work, 1
-                )
-                print(f"  {durations_s.sum() / wall:,.0f} times real time")
-    if options.weights:
-        some = [paths[index] for index in np.random.default_rng(0).permutation(len(paths))[:LOOP_FILES]]
-        print(f"plain onnxruntime loop, 1 thread: {plain_loop(options.weights, some):,.0f} times real time")
+def scores(bench):
+    """Audio to scores with `ivector`: against Kaldi's chain on one core, and on all cores against one."""
+    if not bench.has("trials", "audio"):
+        return
+    folder = bench.folder("scores")
+    part = part_of_trials(bench, folder)
+    work = f"Audio to scores, `ivector`: {part}, {len(part.trials):,} trials"
+    ours, llrs = score(bench, folder, "ivector")
+    if bench.has(*kaldi_chain.NEEDS):
+        theirs, their_scores = kaldi_chain.score(bench, folder, kaldi_chain.trained(bench).folder)
+        answers = as_accurate(bench, llrs, their_scores, part.trials.labels)
+        bench.add(work, ours, "Kaldi", theirs, answers, faster=2)
+    on_all, same = score(bench, folder, "ivector", cores=bench.cores)
+    bench.add(work, on_all, "one core", ours, agree(same, llrs, 1e-3, "LLRs"), faster=SCALING)
 
 
-if __name__ == "__main__":
-    main()
+def embed(bench):
+    """`embed` with each bundled System, on all cores against one."""
+    if not bench.has("trials", "audio"):
+        return
+    for system, share in EMBED_SHARES.items():
+        folder = bench.folder("embed")
+        _embed_scaling(
+            bench, folder, f"`embed`, `{system}`: {part_of_trials(bench, folder, share)}", "--system", system
+        )
+
+
+def networks(bench):
+    """`compact`, and `embed` with CAM++, against CAM++ in a plain onnxruntime loop."""
+    if not bench.has("trials", "audio", "weights", "soundfile", "kaldi_native_fbank"):
+        return
+    folder, weights = bench.folder("networks"), bench.given["weights"]
+    part, peer = part_of_trials(bench, folder, NETWORK_SHARE), "CAM++ in onnxruntime"
+    loop = bench.run([sys.executable, HERE / "peer_onnx.py", weights], folder)
+    cosines, found = scores_in(folder / "loop.scores"), np.load(folder / "loop.npz")
+    bench.result.notes.append(f"the network alone is {found['network_s'] / loop.cpu_s:.0%} of the plain loop's time.")
+
+    ours, llrs = score(bench, folder, "compact")
+    costs = [samevoice.evaluate(side, part.trials.labels).min_cllr for side in (llrs, cosines)]
+    answers = f"{correlate(llrs, cosines, 0.25, 'scores')}; min Cllr {costs[0]:.2f} and {costs[1]:.2f}"
+    bench.add(f"Audio to scores, `compact`: {part}", ours, peer, loop, answers, faster=4)
+
+    work = f"`embed`, CAM++: {part}"
+    ours, embeddings = _embed_scaling(bench, folder, work, "--extractor", "campplus", "--weights", weights)
+    theirs = found["vectors"][np.searchsorted(part.trials.ids, embeddings.ids)]
+    # We drop long pauses and the loop does not, so a few recordings differ.
+    cosine = np.median(np.vecdot(embeddings.vectors, theirs) / np.linalg.norm(embeddings.vectors, axis=1))
+    bench.add(work, ours, peer, loop, agree(cosine, 1, 0.01, "the median cosine and 1"))
+
+
+def start(bench):
+    """`compare` of two one-minute files from a cold start, and `--help`."""
+    folder = bench.made("minutes", _write_minutes)
+    floor = bench.run(
+        [sys.executable, "-c", "import numpy, scipy.linalg, av, onnxruntime"], cores=bench.cores, repeats=7
+    )
+    for system in EMBED_SHARES:
+        ours = bench.samevoice(
+            "compare", "0.wav", "1.wav", "--system", system, folder=folder, cores=bench.cores, repeats=7
+        )
+        bench.add(f"`compare`, `{system}`: a minute each", ours, "the imports alone", floor, slower=3)
+    bench.add("`--help`", bench.samevoice("--help", repeats=7), most_s=0.2)
+
+
+def score(bench, folder, system, cores=1):
+    """The timing and the LLRs of the trials that `part_of_trials` left in `folder`."""
+    options = ["--audio", bench.given["audio"], "--system", system, "--keep-going", "-o", "our.scores"]
+    return bench.samevoice("score", "trials", *options, folder=folder, cores=cores), scores_in(folder / "our.scores")
+
+
+def as_accurate(bench, llrs, their_scores, labels):
+    """Two models cannot give equal scores. They must rank the trials alike, and ours must be no worse."""
+    ours, theirs = (samevoice.evaluate(side, labels).min_cllr for side in (llrs, their_scores))
+    if ours > theirs + bench.size(CLLR_MARGIN, 0.2):
+        raise RowFailed(f"our min Cllr is {ours:.3f}, and Kaldi's is {theirs:.3f}")
+    return f"{correlate(llrs, their_scores, bench.size(0.5, 0.2), 'scores')}; min Cllr {ours:.3f} and {theirs:.3f}"
+
+
+def _embed_scaling(bench, folder, work, *model):
+    def embedded(cores):
+        timing = bench.samevoice("embed", ".", *model, "--keep-going", "-o", "our.npz", folder=folder, cores=cores)
+        return timing, samevoice.read_embeddings(folder / "our.npz")
+
+    (on_one, first), (on_all, second) = embedded(1), embedded(bench.cores)
+    bench.add(work, on_all, "one core", on_one, agree(first.vectors, second.vectors, 1e-3, "values"), faster=SCALING)
+    return on_one, first
+
+
+def _write_minutes(folder):
+    for number, samples in enumerate(example_speech(2, 60)):
+        with (folder / f"{number}.wav").open("wb") as file:
+            write_wav(file, samples)

@@ -1,19 +1,15 @@
 """Does a case's calibration hold for other speakers who are really recorded as that case was?
 
-python benchmarks/case.py POPULATION TEST NOISE [--system NAME]
-
-One pair from TEST is the case. The calibration sees only that pair and POPULATION, never the noise folder.
+One pair from --test is the case. The calibration sees only that pair and the population, --dev, and never --noise.
 """
-
-import argparse
 
 import numpy as np
 
 import samevoice
+from benchmarks.inputs import recordings_of
 from samevoice.audio.decode import RATE, read_audio
 from samevoice.degradation.channel import telephone
 from samevoice.degradation.noise import add_noise
-from samevoice.formats.corpus import read_corpus
 from samevoice.training.matching import Speech
 from samevoice.training.noise_bank import load_noises
 from samevoice.training.population import fit_to_case
@@ -22,14 +18,13 @@ from samevoice.training.takes import make_takes
 REFERENCE_S, PROBE_S = 20, 10
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("population", "test", "noise", "--system"):
-        parser.add_argument(name)
-    arguments = parser.parse_args()
-    system, rng = samevoice.load(arguments.system), np.random.default_rng(0)
-    takes, noises = make_takes(read_corpus(arguments.population)), load_noises(arguments.noise)
-    recordings = read_corpus(arguments.test)
+def case(bench):
+    """Accuracy: the Cllr that a case report states, beside that of other speakers recorded alike."""
+    if not bench.has("dev", "test", "noise"):
+        return
+    system, rng, note = samevoice.load(bench.system), np.random.default_rng(0), bench.result.notes.append
+    takes, noises = make_takes(recordings_of(bench, "dev")), load_noises(bench.given["noise"])
+    recordings = recordings_of(bench, "test")
     audio = [read_audio(each.path, end_s=REFERENCE_S) for each in recordings]
     speakers, sessions, sexes = np.array([(each.speaker, each.session, each.sex) for each in recordings]).T
     same = speakers[:, None] == speakers
@@ -41,16 +36,12 @@ def main():
     }
     for title, degrade in conditions.items():
         degraded = [degrade(samples[: PROBE_S * RATE]) for samples in audio]
-        probes, case = system.voiceprints([(samples, RATE) for samples in degraded]), (audio[0], degraded[-1])
-        prints = system.voiceprints([(samples, RATE) for samples in case])
-        matched = fit_to_case(system, prints, list(map(Speech.of, case)), takes, {}, 0)
+        probes, pair = system.voiceprints([(samples, RATE) for samples in degraded]), (audio[0], degraded[-1])
+        prints = system.voiceprints([(samples, RATE) for samples in pair])
+        matched = fit_to_case(system, prints, list(map(Speech.of, pair)), takes, {}, 0)
         low, high = matched.intervals["cllr"]
-        print(f"{title}: the report states Cllr {matched.system.validation.pooled.cllr:.3f} [{low:.3f} to {high:.3f}]")
+        note(f"{title}: the report states Cllr {matched.system.validation.pooled.cllr:.3f} [{low:.3f} to {high:.3f}]")
         for name, each in (("fitted to the case", matched.system), ("as it comes", system)):
             metrics = samevoice.evaluate(each.llrs(each.enrol(references), each.enrol(probes), *pairs), same[pairs])
             counts = f"{metrics.n_target:,} and {metrics.n_nontarget:,} trials"
-            print(f"  the System {name}: Cllr {metrics.cllr:.3f} (min {metrics.min_cllr:.3f}) on {counts}")
-
-
-if __name__ == "__main__":
-    main()
+            note(f"{title}, the System {name}: Cllr {metrics.cllr:.3f} (min {metrics.min_cllr:.3f}) on {counts}")

@@ -1,0 +1,105 @@
+"""A gallery's error rates on a corpus with sessions and sexes."""
+
+import shutil
+import tempfile
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+import samevoice
+from benchmarks.harness import RowFailed
+from samevoice.audio.decode import RATE
+from samevoice.degradation.channel import telephone
+from samevoice.degradation.noise import Noise, add_noise
+from samevoice.degradation.synthetic_noise import steady_noise
+from samevoice.formats.corpus import read_corpus
+from samevoice.gallery.gallery import Gallery
+from samevoice.metrics.bootstrap import draw_speakers
+
+FMR, GALLERY_SIZE, N_SPLITS = 0.01, 20, 2
+ENROLMENT_S, PROBE_SPANS_S = 20, ((0, 10), (30, 40))
+
+
+def voiceprints(system, recordings, spans_s):
+    """Those of the spans that hold speech, with the recording and the clip of each."""
+    pairs = [(each, samevoice.Clip(each.path, each.channel, *span)) for each in recordings for span in spans_s]
+    prints, problems = system.try_voiceprints([clip for _, clip in pairs])
+    return prints, *zip(*(pair for at, pair in enumerate(pairs) if at not in problems), strict=True)
+
+
+def degraded(samples, number, rng):
+    """In turn, through a telephone line and in machine noise at 10 dB."""
+    return (
+        telephone(samples) if number % 2 else add_noise(samples, Noise.from_samples(steady_noise(4, rng)), 10, rng=rng)
+    )
+
+
+def rate(hits, first, second, draws):
+    """The share of `hits` among trials between the speakers `first` and `second`, with a 95% interval."""
+    weights = draws[first] * np.where((first == second)[:, None], 1, draws[second])
+    low, high = 100 * np.quantile(np.asarray(hits, float) @ weights / weights.sum(axis=0), [0.025, 0.975])
+    return f"{100 * np.mean(hits):.2f}% [{low:.2f} to {high:.2f}] of {len(hits):,}"
+
+
+def error_rates(bench):
+    """Accuracy: the error rates of `verify` and `identify`."""
+    if bench.has("test"):
+        folder, recordings = bench.folder("gallery-rates"), read_corpus(bench.given["test"])
+        _measure(samevoice.load(bench.system), recordings, folder, bench.result.notes.append)
+        shutil.rmtree(folder)  # it holds voiceprints
+
+
+def _measure(system, recordings, folder, note):
+    speakers = [list(own) for _, own in groupby(recordings, lambda each: each.speaker)]
+    names, sexes = [own[0].speaker for own in speakers], np.array([own[0].sex for own in speakers])
+    if len(names) < 2 * GALLERY_SIZE:
+        raise RowFailed(f"--test has {len(names)} speakers; give {2 * GALLERY_SIZE} or more")
+    first_sessions = [each for own in speakers for each in [x for x in own if x.session == own[0].session][:3]]
+    enrolled, sources, _ = voiceprints(system, first_sessions, [(0, ENROLMENT_S)])
+    owners = np.array([names.index(each.speaker) for each in sources])
+    clean, sources, clips = voiceprints(system, recordings, PROBE_SPANS_S)
+    talkers = np.array([names.index(each.speaker) for each in sources])
+    later = np.array([each.session != speakers[at][0].session for each, at in zip(sources, talkers, strict=True)])
+    rng = np.random.default_rng(2)
+    worse = system.voiceprints([(degraded(clip.read(), at, rng), RATE) for at, clip in enumerate(clips)])
+    draws = draw_speakers(len(names), np.random.default_rng(0))
+
+    def gallery_of(rows):
+        gallery = Gallery(Path(tempfile.mkdtemp(dir=folder), "gallery"), system)
+        gallery.enrol_many([names[owner] for owner in owners[rows]], enrolled.take(rows))
+        return gallery
+
+    one, several = np.unique(owners, return_index=True)[1], np.arange(len(owners))
+    for title, rows, probes in (("clean", one, clean), ("clean", several, clean), ("degraded", one, worse)):
+        setting = f"{len(rows) / len(names):.1f} enrolment recordings a speaker, {title} probes"
+        singles = [probes.take(np.array([at])) for at in range(len(probes))]
+        gallery = gallery_of(rows)
+        claimed, probe = np.nonzero(sexes[:, None] == sexes[talkers])
+        models, tests = system.enrol(enrolled.take(rows), owners[rows]), system.enrol(probes)
+        # Only trials that come near some threshold are worth a call of `verify`.
+        outlooks = [system.outlook(models, tests, *pair) for pair in zip(claimed, probe, strict=True)]
+        lowest = min(system.validation.threshold_at(FMR, at) for at in outlooks[:: len(outlooks) // 100 + 1])
+        target = claimed == talkers[probe]
+        same = (system.llrs(models, tests, claimed, probe) > lowest - 0.5) & (~target | later[probe])
+        for at in np.flatnonzero(same):
+            same[at] = gallery.verify(names[claimed[at]], singles[probe[at]], fmr=FMR).decision == "same"
+        for what, hits, chosen in (("false matches", same, ~target), ("misses", ~same, target & later[probe])):
+            found = rate(hits[chosen], claimed[chosen], talkers[probe[chosen]], draws)
+            note(f"{setting}; verify --fmr {FMR}, {what}: {found}")
+
+        answers, rng = [], np.random.default_rng(1)
+        for _ in range(N_SPLITS):
+            for members in rng.permutation(len(names))[: 2 * GALLERY_SIZE].reshape(2, -1):
+                gallery, inside = gallery_of(rows[np.isin(owners[rows], members)]), np.isin(talkers, members)
+                for at in np.flatnonzero(~inside | later):
+                    name = gallery.identify(singles[at]).name
+                    answers.append((talkers[at], inside[at], name is not None, name == names[talkers[at]]))
+        who, (member, named, right) = np.array(answers)[:, 0], np.array(answers).T[1:] == 1
+        for what, hits, chosen in (
+            ("strangers named", named, ~member),
+            ("members named rightly", right, member),
+            ("members named wrongly", named & ~right, member),
+        ):
+            found = rate(hits[chosen], who[chosen], who[chosen], draws)
+            note(f"{setting}; identify among {GALLERY_SIZE}, {what}: {found}")
