@@ -69,7 +69,7 @@ def exponentiate(log_densities: Floats) -> tuple[Floats, Floats]:
     return totals, top[..., 0, :] + np.log(totals)
 
 
-def soft_shares(log_densities: Floats, large: bool) -> tuple[Any, Floats, Floats]:
+def soft_shares(log_densities: Floats, large: bool, /) -> tuple[Any, Floats, Floats]:
     """The posteriors as a dense or, for a `large` mixture, a sparse matrix, followed by what `exponentiate` returns."""
     return (large and _pruned(log_densities)) or (log_densities, *exponentiate(log_densities))
 
