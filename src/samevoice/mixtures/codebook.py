@@ -9,7 +9,7 @@ from samevoice.arrays import Floats
 from samevoice.mixtures.gmm import Gmm
 
 
-def pick_nearest(log_densities: Floats, _large: bool, /) -> tuple[Floats, Floats, Floats]:
+def pick_nearest(log_densities: Floats, _sparse: bool, /) -> tuple[Floats, Floats, Floats]:
     """Turn (..., n_vectors, n_frames) into ones for each frame's nearest vectors and zeros for the rest, in place.
 
     Returns them, how many tie for each frame, and minus their distortion.

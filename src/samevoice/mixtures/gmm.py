@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from samevoice.arrays import Floats
+from samevoice.arrays import Floats, Ints
 from samevoice.errors import InputError
 from samevoice.parallel import map_blocks, spans
 from samevoice.progress import track
@@ -69,24 +69,26 @@ def exponentiate(log_densities: Floats) -> tuple[Floats, Floats]:
     return totals, top[..., 0, :] + np.log(totals)
 
 
-def soft_shares(log_densities: Floats, large: bool, /) -> tuple[Any, Floats, Floats]:
-    """The posteriors as a dense or, for a `large` mixture, a sparse matrix, followed by what `exponentiate` returns."""
-    return (large and _pruned(log_densities)) or (log_densities, *exponentiate(log_densities))
+def soft_shares(log_densities: Floats, sparse: bool, /) -> tuple[Any, Floats, Floats]:
+    """The posteriors as a dense or a sparse matrix, followed by what `exponentiate` returns."""
+    return _pruned(log_densities) if sparse else (log_densities, *exponentiate(log_densities))
 
 
-def _pruned(log_densities: Floats) -> tuple[Any, Floats, Floats] | None:
-    """`soft_shares` without the posteriors that are too small to matter, or `None` if too many are left."""
+def _pruned(log_densities: Floats) -> tuple[Any, Floats, Floats]:
     from scipy.sparse import csr_array  # slow to import, and only large mixtures need it
 
-    (n_components, n_frames), top = log_densities.shape, log_densities.max(axis=0)
-    cells = np.flatnonzero(log_densities >= top + _PRUNED)
-    if len(cells) > _SPARSE_SHARE * log_densities.size:
-        return None
+    (n_components, n_frames), (cells, top) = log_densities.shape, _strong(log_densities)
     columns = cells - cells // n_frames * n_frames  # NumPy divides by a scalar much faster than it takes a remainder
     values = np.exp(log_densities.take(cells) - top.take(columns))
     totals = np.bincount(columns, values, n_frames).astype(np.float32)
     starts = cells.searchsorted(n_frames * np.arange(n_components + 1))
     return csr_array((values, columns, starts), log_densities.shape), totals, top + np.log(totals)
+
+
+def _strong(log_densities: Floats) -> tuple[Ints, Floats]:
+    """The flat places of the posteriors that are too large to drop, and each frame's best log density."""
+    top = log_densities.max(axis=0)
+    return np.flatnonzero(log_densities >= top + _PRUNED), top
 
 
 @dataclass(frozen=True)
@@ -109,15 +111,20 @@ class Gmm:
         """The E step. Without `squares`, only the counts and the first-order sums are gathered."""
         n_components, dim = self.means.shape
         sums, log_likelihood = np.zeros((n_components, 1 + dim * (2 if squares else 1))), 0.0
-        large = sums.size >= _SPARSE_SUMS
-        size = (8 if large else 2) * BLOCK_CELLS // n_components
+        sparse = sums.size >= _SPARSE_SUMS and self._shares_little(frames)
+        size = (8 if sparse else 2) * BLOCK_CELLS // n_components
         for rows in spans(len(frames), min(max(size, 256), _LONGEST_BLOCK)):
             expanded = expand(frames[rows])
-            posteriors, totals, log_likelihoods = self.share(self.coefficients @ expanded.T, large)
+            posteriors, totals, log_likelihoods = self.share(self.coefficients @ expanded.T, sparse)
             # Normalising the frames is cheaper than normalising the posteriors, and gives the same product.
             sums += posteriors @ (expanded[:, : sums.shape[1]] / totals[:, None])
             log_likelihood += float(log_likelihoods.sum(dtype=np.float64))
         return Statistics(sums, log_likelihood)
+
+    def _shares_little(self, frames: Floats) -> bool:
+        """Whether a sample of `frames` leaves few enough posteriors for a sparse product."""
+        log_densities = self.coefficients @ expand(_thinned(frames, 32)).T
+        return len(_strong(log_densities)[0]) < _SPARSE_SHARE * log_densities.size
 
     def improved(self, frames: Floats, variance_floor: Floats) -> tuple[Self, float]:
         """One EM iteration, and the mean log likelihood of a frame before it."""
