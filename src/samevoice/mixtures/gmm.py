@@ -24,7 +24,8 @@ _NEGLIGIBLE = -60.0
 _PRUNED = -11.5
 #: A sparse product pays from this many sums, and up to this share of posteriors that are left. Speech leaves about 4%.
 _SPARSE_SUMS, _SPARSE_SHARE = 1 << 15, 0.08
-_LONGEST_BLOCK = 2048
+#: In frames. Rows whose length is a power of two would compete for the same lines of the cache.
+_LONGEST_BLOCK = 2000
 _SPLIT_DEVIATIONS = 0.25
 _GROWING_FRAMES_PER_COMPONENT, _GROWING_ITERATIONS = 500, 3
 
