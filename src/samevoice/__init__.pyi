@@ -27,6 +27,7 @@ from .mixtures.scores import unnormalised_score as unnormalised_score
 from .mixtures.speaker_models import Background as Background
 from .mixtures.speaker_models import ModelSettings as ModelSettings
 from .mixtures.speaker_models import SpeakerModels as SpeakerModels
+from .parallel import cluster as cluster
 from .parallel import workers as workers
 from .studies.conditions.study import ConditionsStudy as ConditionsStudy
 from .system.decision import Comparison as Comparison

@@ -34,8 +34,12 @@ Workers = Annotated[
         min=1,
         max=1024,
         callback=_choose_workers,
-        help="Threads to use.  [default: one a core]",
+        help="Cores to use.  [default: all]",
     ),
+]
+ClusterAddress = Annotated[
+    str | None,
+    typer.Option("--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers share this machine's files."),
 ]
 Weights = Annotated[
     Path | None, typer.Option(help="A pretrained network's ONNX file, instead of the download.  [or SAMEVOICE_WEIGHTS]")

@@ -1,21 +1,25 @@
 """Audio files to a file of embeddings."""
 
+import io
 import os
 from collections.abc import Sequence
 
 import numpy as np
 
 from samevoice.audio.decode import name_of
+from samevoice.errors import InputError, about
 from samevoice.extractors.extractor import Extractor
 from samevoice.extractors.network import weights_path
 from samevoice.formats.corpus import corpus_lists
 from samevoice.formats.embeddings import Embeddings, embeddings_outputs, write_embeddings
+from samevoice.formats.kaldi_archives import write_ark
 from samevoice.formats.output import PathLike, check_output
 from samevoice.system.loading import load, system_path
-from samevoice.system.speech import refuse_all, voiceprints_of
+from samevoice.system.speech import refuse_all
 from samevoice.system.system import System
 from samevoice.workflows.audio_inputs import listed_clips
 from samevoice.workflows.failures import failures_path, report_failures
+from samevoice.workflows.resuming import journal_path, resumable
 
 
 def embed(
@@ -32,24 +36,36 @@ def embed(
 
     They come from a System, or from the pretrained network that `extractor` names. A file in a folder has its relative
     path as its id. Bad audio stops the run, unless `keep_going` is set: it is then listed in `OUTPUT.failed`.
+
+    A long run keeps what it has done in `OUTPUT.partial` until it succeeds, and the next run goes on from there.
     """
     paths = [audio] if isinstance(audio, str | os.PathLike) else audio
     clips = listed_clips(paths, channel)
     inputs = [weights_path(weights), *corpus_lists(paths[0]), *(name_of(clip.audio) for clip in clips.values())]
     inputs += [] if extractor or isinstance(system, System) else [system_path(system)]
-    for path in (*embeddings_outputs(output), failures_path(output)):
+    for path in (*embeddings_outputs(output), failures_path(output), journal_path(output)):
         check_output(path, inputs)
+    _check_ids(list(clips), output)
     chosen = load(system, weights=weights).extractor if extractor is None else _pretrained(extractor, weights)
-    prints, problems = voiceprints_of(list(clips.values()), chosen.front_end, chosen.represent)
-    if not keep_going or not len(prints):
-        refuse_all(problems.values(), "mend them" + ", or use --keep-going" * (not keep_going))
-    ids = np.delete(np.array(list(clips)), list(problems))
-    embeddings = Embeddings(
-        ids, prints.values, speech_s=prints.speech_s, measures=prints.measures, fingerprint=chosen.fingerprint
-    )
-    write_embeddings(output, embeddings)
+    with resumable(list(clips.values()), chosen, journal_path(output)) as (prints, problems):
+        if not keep_going or not len(prints):
+            refuse_all(problems.values(), "mend them" + ", or use --keep-going" * (not keep_going))
+        ids = np.delete(np.array(list(clips)), list(problems))
+        embeddings = Embeddings(
+            ids, prints.values, speech_s=prints.speech_s, measures=prints.measures, fingerprint=chosen.fingerprint
+        )
+        write_embeddings(output, embeddings)
     report_failures(output, list(problems.values()), f"{len(problems):,} recordings could not be embedded")
     return embeddings
+
+
+def _check_ids(ids: list[str], output: PathLike) -> None:
+    """Refuse before the work what could not be written after it."""
+    for name in (name for name in ids if name != name.encode(errors="replace").decode()):
+        raise InputError(f"{name}: the name is not UTF-8 text, so it cannot be an id; rename the file")
+    if embeddings_outputs(output)[-1].suffix.lower() == ".ark":
+        with about(output):
+            write_ark(io.BytesIO(), ids, np.zeros((len(ids), 1), np.float32))
 
 
 def _pretrained(name: PathLike, weights: PathLike | None) -> Extractor:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samevoice.arrays import Floats
+from samevoice.arrays import Floats, Ints
 from samevoice.audio.decode import name_of
 from samevoice.backend.kernel import compact
 from samevoice.extractors.network import weights_path
@@ -13,6 +13,7 @@ from samevoice.formats.trials import read_trials, write_scores
 from samevoice.system.loading import load, system_path
 from samevoice.system.speech import refuse_all
 from samevoice.system.system import System
+from samevoice.system.voiceprints import Voiceprints
 from samevoice.workflows.audio_inputs import named_clips
 from samevoice.workflows.failures import failures_path, report_failures
 
@@ -66,10 +67,8 @@ def score_audio(
         enrolled = [
             [row_of[name] for name in names] for names, good in zip(members, usable_models, strict=True) if good
         ]
-        owners = np.repeat(np.arange(len(enrolled)), list(map(len, enrolled))) if groups else None
-        speakers = loaded.enrol(prints.take(np.concatenate(enrolled)), owners)
         reference = (np.cumsum(usable_models) - 1)[model_of[usable]]
-        llrs[usable] = loaded.llrs(speakers, loaded.enrol(prints), reference, probe_rows[probe_of[usable]])
+        llrs[usable] = _llrs(loaded, prints, enrolled, reference, probe_rows[probe_of[usable]])
     write_scores(output, trial_list, llrs.astype(np.float32))
     failed = [
         f"{trial_list.ids[references[model]]} {tests[probe]}\t{model_problems[model] or bad[tests[probe]]}"
@@ -79,3 +78,14 @@ def score_audio(
         output, failed, f"{len(failed):,} trials have bad audio ({len(bad):,} recordings) and got the LLR 0"
     )
     return llrs
+
+
+def _llrs(system: System, prints: Voiceprints, enrolled: list[list[int]], reference: Ints, probe: Ints) -> Floats:
+    """`reference` counts in `enrolled`, which lists rows of `prints`, as `probe` does. No model is made twice."""
+    rows = np.concatenate(enrolled)
+    if len(rows) == len(enrolled):
+        sides = system.enrol(prints)
+        return system.llrs(sides, sides, rows[reference], probe)
+    owners = np.repeat(np.arange(len(enrolled)), list(map(len, enrolled)))
+    probed, probe = compact(probe, len(prints))
+    return system.llrs(system.enrol(prints.take(rows), owners), system.enrol(prints.take(probed)), reference, probe)

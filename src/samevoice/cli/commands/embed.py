@@ -4,7 +4,16 @@ from typing import Annotated
 import typer
 
 from samevoice.cli.console import say
-from samevoice.cli.options import Channel, ExtractorName, Output, SystemName, Weights, Workers, refuse_typed
+from samevoice.cli.options import (
+    Channel,
+    ClusterAddress,
+    ExtractorName,
+    Output,
+    SystemName,
+    Weights,
+    Workers,
+    refuse_typed,
+)
 
 app = typer.Typer()
 
@@ -19,14 +28,19 @@ def embed(
     weights: Weights = None,
     channel: Channel = None,
     keep_going: Annotated[bool, typer.Option("--keep-going", help="Leave out bad audio, and list it.")] = False,
+    cluster: ClusterAddress = None,
     _workers: Workers = None,
 ) -> None:
-    """Write an embedding for each recording, to an .npz or .ark file."""
-    from samevoice import embed
+    """Write an embedding for each recording, to an .npz or .ark file.
+
+    After an interruption, the same command goes on from where it stopped.
+    """
+    import samevoice
 
     if extractor:
         refuse_typed(context, ["system"], "no --extractor")
-    result = embed(
-        audio, output, system=system, extractor=extractor, weights=weights, channel=channel, keep_going=keep_going
-    )
+    with samevoice.cluster(cluster):
+        result = samevoice.embed(
+            audio, output, system=system, extractor=extractor, weights=weights, channel=channel, keep_going=keep_going
+        )
     say(f"Wrote {len(result):,} embeddings of {result.vectors.shape[1]} dimensions to {output}.")

@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 import typer
 
 from samevoice.cli.backend_options import Adapt, EmbeddingFiles, SpeakerMap
-from samevoice.cli.options import Channel, Output, SystemName, Weights, Workers, refuse_typed, typed
+from samevoice.cli.options import Channel, ClusterAddress, Output, SystemName, Weights, Workers, refuse_typed, typed
 from samevoice.errors import InputError
 
 app = typer.Typer()
 
 NormName = Literal["z", "t", "zt", "s", "az", "at", "as", "as2", "oracle", "quality", "like"]
-_AUDIO_ONLY = ("keep_going", "channel", "weights")
+_AUDIO_ONLY = ("keep_going", "channel", "weights", "cluster")
 _EMBEDDINGS_ONLY = ("kaldi", "adapt", "cohort", "norm", "top_n", "top_c", "cohort_means", "speakers", "conditions")
 
 
@@ -41,6 +41,7 @@ def score(
     ] = False,
     speakers: SpeakerMap = None,
     conditions: Annotated[Path | None, typer.Option(help="Each id's condition, in two columns.")] = None,
+    cluster: ClusterAddress = None,
     _workers: Workers = None,
 ) -> None:
     """Score a trial list, from audio or from embeddings.
@@ -52,11 +53,19 @@ def score(
         raise InputError("give either --audio DIR or --embeddings FILE")
     refuse_typed(context, *((_AUDIO_ONLY, "--audio") if audio is None else (_EMBEDDINGS_ONLY, "--embeddings")))
     if audio is not None:
-        from samevoice.workflows.score_audio import score_audio
+        import samevoice
 
-        score_audio(
-            trials, audio, output, system=system, keep_going=keep_going, channel=channel, weights=weights, enrol=enrol
-        )
+        with samevoice.cluster(cluster):
+            samevoice.score_audio(
+                trials,
+                audio,
+                output,
+                system=system,
+                keep_going=keep_going,
+                channel=channel,
+                weights=weights,
+                enrol=enrol,
+            )
         return
     from samevoice.workflows.score_embeddings import score_embeddings
 

@@ -6,7 +6,7 @@ import typer
 
 from samevoice.cli import backend_options as backend
 from samevoice.cli.console import say
-from samevoice.cli.options import ExtractorName, Output, Seed, Weights, Workers, refuse_typed
+from samevoice.cli.options import ClusterAddress, ExtractorName, Output, Seed, Weights, Workers, refuse_typed
 from samevoice.cli.results import print_metrics, print_system
 from samevoice.errors import InputError
 
@@ -50,6 +50,7 @@ def train(
     adapt: backend.Adapt = None,
     validate: backend.Validate = True,
     seed: Seed = 0,
+    cluster: ClusterAddress = None,
     _workers: Workers = None,
 ) -> None:
     """Train a System on a corpus, or a Backend on --embeddings.
@@ -61,12 +62,13 @@ def train(
     if (corpus is None) == (embeddings is None):
         raise InputError("give either a CORPUS or --embeddings FILE")
     if corpus is None:
-        refuse_typed(context, _CORPUS_ONLY, "a CORPUS")
+        refuse_typed(context, [*_CORPUS_ONLY, "cluster"], "a CORPUS")
         options = {name: context.params[name] for name in _EMBEDDINGS_ONLY}
         backend.print_trained_backend(samevoice.train_backend(embeddings or [], output, seed=seed, **options))
         return
     refuse_typed(context, _EMBEDDINGS_ONLY, "--embeddings")
-    trained = samevoice.train(corpus, output, seed=seed, **{name: context.params[name] for name in _CORPUS_ONLY})
+    with samevoice.cluster(cluster):
+        trained = samevoice.train(corpus, output, seed=seed, **{name: context.params[name] for name in _CORPUS_ONLY})
     print_system(samevoice.info(trained.system))
     if trained.before and trained.after:
         say("", "Before and after the refit, on the same held-out trials:")

@@ -1,9 +1,6 @@
-"""Map a function over blocks of work, in order, on every core.
+"""Map a function over blocks of work, in order, on a thread for each core."""
 
-Each worker is a thread whose matrix products are single-threaded, and results come back in the
-order of the blocks. So a sum over them does not depend on the number of workers.
-"""
-
+import math
 import os
 import sys
 import threading
@@ -13,6 +10,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -26,20 +24,31 @@ Result = TypeVar("Result")
 MAX_WORKERS = 1024
 #: Blocks submitted ahead for each worker: enough to even out their lengths, few enough to bound memory.
 AHEAD = 4
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 chosen_workers: ContextVar[int | None] = ContextVar("chosen_workers", default=None)
-_in_worker: ContextVar[bool] = ContextVar("in_worker", default=False)
+in_worker: ContextVar[bool] = ContextVar("in_worker", default=False)
 
 
 def worker_count() -> int:
-    """The number of threads to use: as chosen, or one for each core that this process may run on."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return 1 if _in_worker.get() else chosen_workers.get() or cores or 1
+    """The number of cores to use: as chosen, or all that this process may run on."""
+    cores = min(len(os.sched_getaffinity(0)), _quota()) if sys.platform == "linux" else os.cpu_count()
+    return 1 if in_worker.get() else chosen_workers.get() or cores or 1
+
+
+@cache
+def _quota() -> int:
+    """The cores' worth of time that a container may use. It sees all of its host's cores, but lacks their memory."""
+    try:
+        allowed, period = map(int, CPU_QUOTA.read_text().split())
+    except (OSError, ValueError):  # no such file, or "max"
+        return MAX_WORKERS
+    return math.ceil(allowed / period)
 
 
 @contextmanager
 def workers(count: int) -> Iterator[None]:
-    """Use `count` threads for the work inside the `with` block."""
+    """Use `count` cores for the work inside the `with` block."""
     if not 1 <= count <= MAX_WORKERS:
         raise InputError(f"the number of workers is {count}; choose 1 to {MAX_WORKERS}")
     token = chosen_workers.set(count)
@@ -65,19 +74,9 @@ def map_blocks(
     return track(results, description, len(blocks)) if description else results
 
 
-def distribute(
-    function: Callable[..., Result], blocks: Sequence[Block], *shared: Any, description: str | None = None
-) -> Iterator[Result]:
-    """`map_blocks` for work that may leave this process.
-
-    `function` is defined at the top of a module and changes no argument. All else can be pickled.
-    """
-    return map_blocks(function, blocks, *shared, description=description)
-
-
 def _results(function: Callable[..., Result], blocks: Sequence[Block], shared: tuple[Any, ...]) -> Iterator[Result]:
     count = min(worker_count(), len(blocks))
-    with _serial_blas:
+    with serial_blas:
         if count <= 1:
             yield from (copy_context().run(_work, function, block, shared) for block in blocks)
             return
@@ -95,7 +94,7 @@ def _results(function: Callable[..., Result], blocks: Sequence[Block], shared: t
 
 
 def _work(function: Callable[..., Result], block: Block, shared: tuple[Any, ...]) -> Result:
-    _in_worker.set(True)
+    in_worker.set(True)
     listener.set(None)  # only the outermost map reports
     return function(block, *shared)
 
@@ -127,4 +126,4 @@ class _SerialBlas:
                 self._limit.restore_original_limits()
 
 
-_serial_blas = _SerialBlas()
+serial_blas = _SerialBlas()

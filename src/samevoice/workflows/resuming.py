@@ -1,0 +1,170 @@
+"""Embed many recordings so that an interruption loses little: a long run notes each result in a journal.
+
+A result is filed under a stamp of its file and span, and the journal under a hash of the extractor.
+So nothing is reused once either has changed.
+"""
+
+import hashlib
+import logging
+import os
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from samevoice.arrays import Floats, Ints
+from samevoice.audio.decode import name_of
+from samevoice.errors import InputError
+from samevoice.extractors.extractor import Extractor
+from samevoice.features.measures import MEASURES
+from samevoice.formats.output import PathLike, writing
+from samevoice.formats.stored import fingerprint
+from samevoice.parallel import capacity, distribute, map_blocks, spans
+from samevoice.progress import track
+from samevoice.system.speech import Clip, voiceprints_of
+from samevoice.system.voiceprints import Voiceprints
+
+#: A run that ends sooner than this leaves no journal, however it ends.
+LONG_S = 3.0
+#: The most recordings in a block, which is what each worker loses in an interruption.
+BLOCK = 64
+_MAGIC = b"samevoice: an unfinished embed\n"
+_STAMP_BYTES, _CHECK_BYTES = 16, 4
+
+log = logging.getLogger(__name__)
+
+
+def journal_path(output: PathLike) -> Path:
+    return Path(f"{output}.partial")
+
+
+@contextmanager
+def resumable(clips: Sequence[Clip], extractor: Extractor, path: Path) -> Iterator[tuple[Voiceprints, dict[int, str]]]:
+    """Yield what `voiceprints_of` would. The journal at `path` is removed if the `with` block succeeds."""
+    with closing(_Journal(path, extractor)) as journal:
+        try:
+            yield _embedded(clips, extractor, journal)
+        except BaseException:
+            if journal.count:
+                kept = f"{path} keeps {journal.count:,} voiceprints"
+                log.warning("%s; run the command again to go on from there, or delete that file", kept)
+            raise
+    path.unlink(missing_ok=True)
+
+
+def _embedded(clips: Sequence[Clip], extractor: Extractor, journal: "_Journal") -> tuple[Voiceprints, dict[int, str]]:
+    rows, done = np.empty((len(clips), journal.width), np.float32), np.zeros(len(clips), bool)
+    if journal.fits:
+        places: dict[bytes, list[int]] = {}
+        parts = map_blocks(_stamps, [clips[span] for span in spans(len(clips), 1024)], description="Checking files")
+        for place, stamp in enumerate(stamp for part in parts for stamp in part):
+            places.setdefault(stamp, []).append(place)
+        for stamp, row in journal.read():
+            found = places.get(stamp, [])
+            rows[found], done[found] = row, True
+        log.warning("resuming: %s of %s recordings are already done", f"{done.sum():,}", f"{len(clips):,}")
+    problems: dict[int, str] = {}
+    blocks = list(_dwindling(np.flatnonzero(~done)))
+    results = distribute(_embed_block, [[clips[place] for place in block] for block in blocks], extractor)
+    for (stamps, prints, bad), block in zip(track(results, "Reading recordings", len(blocks)), blocks, strict=True):
+        problems |= {int(block[index]): problem for index, problem in bad.items()}
+        if len(prints):
+            good = np.delete(block, list(bad))
+            rows[good], done[good] = np.hstack([prints.values, prints.measures]), True
+            journal.add([stamp for index, stamp in enumerate(stamps) if index not in bad], rows[good])
+    values, measures = rows[done, : extractor.dim], rows[done, extractor.dim :]
+    return Voiceprints(values, np.arange(len(values) + 1), measures), problems
+
+
+def _dwindling(places: Ints) -> Iterator[Ints]:
+    """Blocks that get smaller towards the end, so that the workers finish together."""
+    shares = 4 * capacity()
+    while len(places):
+        size = min(-(-len(places) // shares), BLOCK)
+        yield places[:size]
+        places = places[size:]
+
+
+def _embed_block(clips: Sequence[Clip], extractor: Extractor) -> tuple[list[bytes], Voiceprints, dict[int, str]]:
+    stamps = _stamps(clips)  # first, so that a file that changes while it is read matches nothing later
+    return stamps, *voiceprints_of(clips, extractor.front_end, extractor.represent)
+
+
+def _stamps(clips: Sequence[Clip]) -> list[bytes]:
+    facts = ((_state(name_of(clip.audio)), clip.channel, clip.start_s, clip.end_s) for clip in clips)
+    return [hashlib.blake2b(ascii(each).encode(), digest_size=_STAMP_BYTES).digest() for each in facts]
+
+
+def _state(file: str) -> tuple[object, ...]:
+    """The inode and its time of change also catch a file that was replaced by one of the same size and date."""
+    path = Path(file).absolute()
+    try:
+        found = path.stat()
+    except (OSError, ValueError):
+        return (str(path),)
+    return str(path), found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+
+
+class _Journal:
+    """A header, then records of one size: a stamp, the embedding and its measures as float32, and a checksum."""
+
+    def __init__(self, path: Path, extractor: Extractor) -> None:
+        self.width, self.count = extractor.dim + len(MEASURES), 0
+        self._path, self._size = path, _STAMP_BYTES + 4 * self.width + _CHECK_BYTES
+        weights = getattr(extractor.model, "path", None)
+        self._key = fingerprint([metadata.version("samevoice"), extractor, weights and _state(weights)]).encode()
+        self._file: BinaryIO | None = None
+        self._unwritten: list[bytes] = []
+        self._started_s = time.monotonic()
+        #: Whether there is an earlier run's journal to go on with.
+        self.fits = os.path.lexists(path) and self._inspect()
+
+    def _inspect(self) -> bool:
+        header = b"?"
+        if self._path.is_file() and not self._path.is_symlink():
+            with self._path.open("rb") as file:
+                header = file.read(len(_MAGIC + self._key))
+        if not _MAGIC.startswith(header[: len(_MAGIC)]):
+            raise InputError(f"{self._path}: is in the way of this run's notes; move it, or choose another output")
+        if header != _MAGIC + self._key:
+            log.warning("%s was left by a run with another extractor or release, so this one starts anew", self._path)
+        return header == _MAGIC + self._key
+
+    def read(self) -> Iterator[tuple[bytes, Floats]]:
+        """The sound records. One that was cut short is dropped, so that new ones can follow."""
+        self._file = file = self._path.open("r+b")
+        file.seek(len(_MAGIC + self._key))
+        while len(record := file.read(self._size)) == self._size:
+            if record == self._sealed(record[:-_CHECK_BYTES]):
+                self.count += 1
+                yield record[:_STAMP_BYTES], np.frombuffer(record, "<f4", self.width, _STAMP_BYTES)
+        file.truncate(file.seek(-len(record), os.SEEK_CUR))
+
+    def add(self, stamps: Sequence[bytes], rows: Floats) -> None:
+        pairs = zip(stamps, rows.astype("<f4"), strict=True)
+        self._unwritten += [self._sealed(stamp + row.tobytes()) for stamp, row in pairs]
+        if self._file is None and time.monotonic() - self._started_s < LONG_S:
+            return
+        with writing(self._path):
+            if self._file is None:
+                self._path.unlink(missing_ok=True)
+                # Voiceprints are personal data, so only the owner may read them.
+                self._file = open(self._path, "xb", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+                self._file.write(_MAGIC + self._key)
+            self._file.write(b"".join(self._unwritten))
+            self._file.flush()
+        self.count += len(self._unwritten)
+        self._unwritten.clear()
+
+    def close(self) -> None:
+        if self._file is not None:
+            with suppress(OSError):  # `add` has reported it
+                self._file.close()
+
+    def _sealed(self, body: bytes) -> bytes:
+        return body + zlib.crc32(body, zlib.crc32(self._key)).to_bytes(_CHECK_BYTES, "little")
