@@ -14,10 +14,9 @@ from samevoice.degradation.noise import Noise, add_noise
 from samevoice.degradation.synthetic_noise import steady_noise
 from samevoice.features.analysis import analyse, bands_of
 from samevoice.features.cepstra import deltas
-from samevoice.features.detection import widened
+from samevoice.features.detection import _without_short_gaps, widened
 from samevoice.features.front_end import FrontEnd
 from samevoice.features.measures import MEASURES
-from samevoice.features.voice import holds_voice
 from samevoice.training.recipe import load_recipe
 
 SPEECH = talk(1, 5)
@@ -59,6 +58,13 @@ def test_widening_marks_every_frame_near_a_marked_one(mask, margin):
     assert widened(np.array(mask), margin).tolist() == expected
 
 
+@given(st.lists(st.booleans(), min_size=1, max_size=30).filter(any), st.integers(1, 8))
+def test_only_short_gaps_between_runs_are_filled(mask, length):
+    marked = np.flatnonzero(mask)
+    expected = [any(a <= t <= b <= a + length for a in marked for b in marked) for t in range(len(mask))]
+    assert _without_short_gaps(np.array(mask), length).tolist() == expected
+
+
 @pytest.mark.parametrize("gain", [1e-9, 0.01, 32768, 1e20])
 def test_the_level_changes_nothing(gain):
     plain, scaled = analyse(SPEECH, FrontEnd()), analyse(SPEECH * np.float32(gain), FrontEnd())
@@ -73,7 +79,6 @@ def test_speech_is_found_at_0_db():
     truth, found = analyse(talking, FrontEnd()).speech, analyse(noisy, FrontEnd()).speech
     assert found[truth].mean() > 0.8
     assert np.concatenate([found[:380], found[920:]]).mean() < 0.15
-    assert holds_voice(noisy, found)
 
 
 def test_silence_around_noisy_speech_and_a_click_change_little():
@@ -100,27 +105,6 @@ def test_8_khz_features_do_not_hear_what_lies_above_4_khz():
     whistle = (0.02 * np.sin(2 * np.pi * 6000 * TIME_S)).astype(np.float32)
     plain, whistled = (analyse(samples, front_end).frames[1:-1] for samples in (SPEECH, SPEECH + whistle))
     np.testing.assert_allclose(whistled, plain, atol=0.05)
-
-
-def melody():
-    notes = 220 * 2 ** (np.random.default_rng(0).integers(0, 13, 20).repeat(RATE // 4) / 12)
-    return sum(np.sin(2 * np.pi * k * notes * TIME_S) / k for k in range(1, 6)) * np.exp(-8 * (TIME_S % 0.25))
-
-
-@pytest.mark.parametrize(
-    "sound",
-    [
-        np.sin(2 * np.pi * 440 * TIME_S),
-        np.random.default_rng(0).standard_normal(len(TIME_S)),
-        sum(np.sin(2 * np.pi * 50 * k * TIME_S) / k for k in range(1, 12)),
-        np.sin(2 * np.pi * 1000 * TIME_S) * (TIME_S % 0.5 < 0.25),
-        melody(),
-    ],
-    ids=["tone", "hiss", "hum", "beeps", "melody"],
-)
-def test_other_sounds_are_not_a_voice(sound):
-    samples = (0.1 * sound).astype(np.float32)
-    assert not holds_voice(samples, analyse(samples, FrontEnd()).speech)
 
 
 @pytest.mark.parametrize("length", [1, 399])

@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from samevoice.arrays import Floats
-from samevoice.audio.decode import BLOCK, RATE
+from samevoice.audio.resample import BLOCK, RATE
 from samevoice.parallel import spans
 
 

@@ -11,28 +11,28 @@ from samevoice.errors import InputError
 _STATED_LENGTH = {"flac", "mov", "nistsphere", "aiff", "au", "wv", "ape"}
 #: Encoder delay and padding make honest headers this much too long.
 _SLACK_S = 0.25
-#: The length of joined MP3 files is estimated from their size, tags and padding included.
-_MP3_SHARE = 0.9
 #: A WAV file written to a pipe cannot know its size, and states one of about 2 or 4 GiB instead.
-_UNKNOWN_SIZE = 0x7FFF0000
+UNKNOWN_SIZE = 0x7FFF0000
+#: Where WAV, RF64 and Wave64 state their size, and from where on it means that they do not know.
+_SIZE_FIELDS = {b"RIFF": (slice(4, 8), UNKNOWN_SIZE), b"RF64": (slice(20, 28), 2**62), b"riff": (slice(16, 24), 2**62)}
 _OGG_PAGE_LIMIT = 65307
 _OGG_HEADER = 27
 
 
-def check_whole(path: Path, container: av.container.InputContainer, decoded_s: float) -> None:
+def check_whole(path: Path, container: av.container.InputContainer, stream: av.AudioStream, decoded_s: float) -> None:
     """Refuse the file if less of it exists than its container says."""
     kind = container.format.name.split(",")[0]
-    stream = container.streams.audio[0]
     stated_s = 0.0
     # An MP3 has a start time only when it has the encoder's header, which also counts the frames.
     if kind in _STATED_LENGTH or (kind == "mp3" and stream.start_time):
         stated_s = float((stream.duration or 0) * (stream.time_base or 0))
-        stated_s *= _MP3_SHARE if kind == "mp3" else 1
+        if kind == "mp3" and stated_s * (stream.bit_rate or 0) / 8 <= path.stat().st_size:
+            stated_s = 0.0  # of joined files, it is only an estimate from their size and the first one's bit rate
     elif kind == "matroska" and len(container.streams) == 1:
         stated_s = ((container.duration or 0) - max(container.start_time or 0, 0)) / av.time_base
     if (
         decoded_s < stated_s - _SLACK_S
-        or (kind == "wav" and _wav_is_cut(path))
+        or (kind in ("wav", "w64") and _wav_is_cut(path))
         or (kind == "ogg" and _ogg_is_cut(path))
     ):
         raise InputError("is cut short; copy it again, or convert what is left of it to a new file")
@@ -40,10 +40,10 @@ def check_whole(path: Path, container: av.container.InputContainer, decoded_s: f
 
 def _wav_is_cut(path: Path) -> bool:
     with path.open("rb") as file:
-        header = file.read(8)
-    stated = int.from_bytes(header[4:], "little")
+        header = file.read(28)
+    where, unknown = _SIZE_FIELDS.get(header[:4], (slice(0), 0))
     # Some writers count the header twice, or leave out a final padding byte.
-    return header[:4] == b"RIFF" and path.stat().st_size + 128 < stated < _UNKNOWN_SIZE
+    return path.stat().st_size + 128 < int.from_bytes(header[where], "little") < unknown
 
 
 def _ogg_is_cut(path: Path) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from samevoice.arrays import Bools, Floats
+from samevoice.arrays import Bools, Floats, Ints
 
 #: The survey bands up to 3400 Hz, which every channel carries.
 VOICE_BANDS = slice(0, 7)
@@ -29,24 +29,28 @@ class Activity:
     peak: Floats
     #: How far loud speech stands above the pauses, in the bands where it stands out most.
     range_db: float
+    #: Each frame's level in those bands, and that of the pauses.
+    level_db: Floats
+    floor_db: float
 
 
 def detect_speech(survey: Floats) -> Activity:
     """Find the speech in survey band powers (n_frames, 10). Neither the level nor added silence changes it."""
-    smooth = _smoothed(survey.T.astype(np.float64))
+    smooth = smoothed(survey.T, SMOOTHING_FRAMES)
     smooth += smooth.max() * 1e-12 + 1e-30
     total = smooth[VOICE_BANDS].sum(axis=0)
     # The loudest half second does not set the level, so that a click or a slammed door cannot hide the speech.
     rank = len(total) - 1 - min(len(total) // 10, 50) - len(total) // 500
     audible = total > np.partition(total, rank)[rank] * 10 ** (-SILENCE_DB / 10)
     live = _without_short_gaps(audible, PAUSE_FRAMES)
-    floor, peak = _quantiles(smooth[:, live])
+    floor, peak = _quantiles(smooth.compress(live, axis=1))
     # Dividing by the floor favours the bands that the noise leaves free; the second term discounts empty ones.
     weights = 1 / (floor[VOICE_BANDS] + 1e-3 * peak[VOICE_BANDS].max())
-    level_db = 10 * np.log10(weights @ smooth[VOICE_BANDS])
+    level_db = 10 * np.log10(weights.astype(smooth.dtype) @ smooth[VOICE_BANDS])
     floor_db, peak_db = _quantiles(level_db[live])
-    loud = live & (level_db > floor_db + np.clip(RISE * (peak_db - floor_db), *RISE_LIMITS_DB))
-    return Activity(widened(loud, HANGOVER_FRAMES) & live, live, floor, peak, float(peak_db - floor_db))
+    range_db = float(peak_db - floor_db)
+    loud = live & (level_db > floor_db + min(max(RISE * range_db, RISE_LIMITS_DB[0]), RISE_LIMITS_DB[1]))
+    return Activity(widened(loud, HANGOVER_FRAMES) & live, live, floor, peak, range_db, level_db, float(floor_db))
 
 
 def widened(mask: Bools, margin: int) -> Bools:
@@ -55,22 +59,42 @@ def widened(mask: Bools, margin: int) -> Bools:
     return counts[2 * margin + 1 :] > counts[: len(mask)]
 
 
-def _without_short_gaps(mask: Bools, longest: int) -> Bools:
-    index = np.arange(len(mask))
-    before = np.maximum.accumulate(np.where(mask, index, -2 * longest))
-    after = np.minimum.accumulate(np.where(mask, index, len(mask) + 2 * longest)[::-1])[::-1]
-    return after - before <= longest
+def runs(mask: Bools) -> Ints:
+    """Where each run of marked frames starts and stops, (n_runs, 2)."""
+    padded = np.concatenate([[False], mask, [False]])
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
 
 
-def _smoothed(rows: Floats) -> Floats:
-    half, length = SMOOTHING_FRAMES // 2, rows.shape[1]
-    padded = np.ascontiguousarray(np.hstack([rows[:, :1]] * half + [rows] + [rows[:, -1:]] * half))
-    total = padded[:, :length].copy()
-    for shift in range(1, SMOOTHING_FRAMES):
+def long_runs(mask: Bools, length: int) -> Bools:
+    """`mask` with only its runs of more than `length` frames."""
+    edges, kept = runs(mask), np.zeros(len(mask), bool)
+    for first, last in edges[edges[:, 1] - edges[:, 0] > length]:
+        kept[first:last] = True
+    return kept
+
+
+def smoothed(rows: Floats, width: int) -> Floats:
+    """The mean of an odd number of neighbours along each row, with the ends repeated."""
+    half, length = width // 2, rows.shape[1]
+    padded = np.empty((len(rows), length + 2 * half), rows.dtype)
+    padded[:, :half], padded[:, half:-half], padded[:, -half:] = rows[:, :1], rows, rows[:, -1:]
+    total = padded[:, :length] + padded[:, 1 : length + 1]
+    for shift in range(2, width):
         total += padded[:, shift : shift + length]
-    return total / SMOOTHING_FRAMES
+    total /= width
+    return total
+
+
+def _without_short_gaps(mask: Bools, length: int) -> Bools:
+    """`mask` with the gaps of under `length` frames between its runs filled."""
+    filled = ~long_runs(~mask, length - 1)
+    filled[: mask.argmax()] = filled[len(mask) - mask[::-1].argmax() :] = False
+    return filled
 
 
 def _quantiles(values: Floats) -> tuple[Floats, Floats]:
-    ordered, last = np.sort(values, axis=-1), values.shape[-1] - 1
-    return ordered[..., int(FLOOR_QUANTILE * last)], ordered[..., int(PEAK_QUANTILE * last)]
+    """Sorts `values` in place."""
+    values.sort(axis=-1)
+    last = values.shape[-1] - 1
+    floor, peak = (values[..., int(share * last)].astype(np.float64) for share in (FLOOR_QUANTILE, PEAK_QUANTILE))
+    return floor, peak

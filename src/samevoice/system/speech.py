@@ -1,15 +1,16 @@
 """Where a user's audio enters: decoded, analysed, and refused unless it holds enough speech."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 from samevoice.arrays import Floats
-from samevoice.audio.decode import Audio, name_of, read_audio
+from samevoice.audio.channels import Result
+from samevoice.audio.decode import Audio, joined, name_of, stream_audio
 from samevoice.errors import InputError, about
-from samevoice.features.analysis import Analysis, analyse_bands, bands_of
+from samevoice.features.analysis import Analysis
 from samevoice.features.front_end import FrontEnd
-from samevoice.features.music import music_frames
-from samevoice.features.voice import holds_voice
+from samevoice.features.listening import Talk
 from samevoice.parallel import distribute, spans, worker_count
 from samevoice.system.voiceprints import Voiceprints
 
@@ -17,7 +18,6 @@ from samevoice.system.voiceprints import Voiceprints
 MIN_SPEECH_S = 0.7
 #: Recordings that are finished in one matrix product.
 BATCH = 32
-_NO_SPEECH = "no speech was found in it; give a recording of someone talking"
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,11 @@ class Clip:
         return name_of(self.audio) + span
 
     def read(self) -> Floats:
-        return read_audio(self.audio, channel=self.channel, start_s=self.start_s, end_s=self.end_s)
+        return self.stream(joined)
+
+    def stream(self, consume: Callable[[Iterator[Floats]], Result]) -> Result:
+        """What `consume` makes of its samples, which it gets in blocks."""
+        return stream_audio(self.audio, consume, channel=self.channel, start_s=self.start_s, end_s=self.end_s)
 
 
 def as_clip(audio: Audio | Clip) -> Clip:
@@ -46,28 +50,12 @@ def as_clip(audio: Audio | Clip) -> Clip:
 
 def analyse_speech(audio: Audio | Clip, front_end: FrontEnd) -> Analysis:
     clip = as_clip(audio)
-    samples = clip.read()
+    talk = clip.stream(partial(Talk.heard_in, front_end=front_end))
     with about(clip.name):
-        if samples.min() == samples.max():
-            raise InputError("is silent; check the microphone, or the channel")
-        analysis = _without_music(samples, front_end)
-        if not holds_voice(samples, analysis.speech):
-            raise InputError(_NO_SPEECH)
+        analysis = talk.analysis()
         if analysis.speech_s < MIN_SPEECH_S:
             raise InputError(f"holds only {analysis.speech_s:.1f} s of speech; give a second or more")
     return analysis
-
-
-def _without_music(samples: Floats, front_end: FrontEnd) -> Analysis:
-    mel, survey = bands_of(samples, front_end)
-    rest = ~music_frames(samples, mel)
-    if rest.all():
-        return analyse_bands(mel, survey, front_end)
-    if not rest.any():
-        raise InputError(_NO_SPEECH)
-    analysis, speech = analyse_bands(mel[rest], survey[rest], front_end), rest.copy()
-    speech[rest] = analysis.speech
-    return replace(analysis, speech=speech)
 
 
 def voiceprints_of(
