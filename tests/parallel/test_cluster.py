@@ -1,6 +1,7 @@
 """Against a real scheduler and two worker processes on loopback, whose working folder is not the client's."""
 
 import json
+import logging
 import os
 import shutil
 import socket
@@ -19,7 +20,7 @@ from extractors.test_network import make_network
 
 import samevoice
 from samevoice import InputError
-from samevoice.parallel import capacity, dask_cluster, distribute
+from samevoice.parallel import dask_cluster, distribute
 from samevoice.parallel.threads import AHEAD
 
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -172,7 +173,7 @@ def test_only_a_few_blocks_run_ahead_of_their_consumer(staffed, tmp_path):
         results = distribute(errands.mark, range(1000), tmp_path)
         next(results)
         time.sleep(0.5)
-        assert 1 < len(list(tmp_path.iterdir())) <= AHEAD * capacity() == AHEAD * 2
+        assert 1 < len(list(tmp_path.iterdir())) <= AHEAD * 2
         results.close()
 
 
@@ -191,8 +192,10 @@ def test_a_model_is_sent_once_and_outlives_every_worker_that_held_it(staffed, mo
     assert len(set(pids)) == len(set(copies)) == 3
 
 
-def test_a_scheduler_that_dies_in_the_middle_gets_one_line(scheduler):
+def test_a_scheduler_that_dies_in_the_middle_gets_one_line(scheduler, caplog, monkeypatch):
+    """This comes last, since it ends the cluster."""
     scheduler.staff(1)
+    monkeypatch.setattr(logging.getLogger("distributed.client"), "handlers", [caplog.handler])
 
     def work():
         for _ in distribute(errands.visit, range(100), errands.Model(b""), 0.05):
@@ -201,3 +204,4 @@ def test_a_scheduler_that_dies_in_the_middle_gets_one_line(scheduler):
 
     with pytest.raises(InputError, match="stopped answering"), samevoice.cluster(scheduler.address):
         work()
+    assert not [record for record in caplog.records if record.name == "distributed.client"]

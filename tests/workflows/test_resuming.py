@@ -19,7 +19,6 @@ def job(corpus, small_system, tmp_path, monkeypatch):
     """Embeds eight files, and returns the names of those that it read. It can be stopped as by Ctrl-C."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(resuming, "LONG_S", 0)
-    monkeypatch.setattr(resuming, "BLOCK", 1)
     for speaker in ("s00", "s01"):
         shutil.copytree(corpus / speaker, Path("audio", speaker))
     embed_block = resuming._embed_block
@@ -66,7 +65,7 @@ def test_a_run_goes_on_where_it_stopped_and_leaves_nothing_behind(interrupted, c
 def test_a_run_that_was_killed_outright_resumes(job, small_system):
     script = (
         "import os, sys, samevoice, samevoice.progress, samevoice.workflows.resuming as resuming\n"
-        "resuming.LONG_S, resuming.BLOCK = 0, 1\n"
+        "resuming.LONG_S = 0\n"
         "samevoice.progress.listener.set(lambda _, done, total: (done, total) == (6, 8) and os._exit(9))\n"
         "samevoice.embed('audio', 'out.npz', system=sys.argv[1])"
     )

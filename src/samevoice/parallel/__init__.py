@@ -4,7 +4,7 @@ Every matrix product is single-threaded, and results come back in the order of t
 over them does not depend on how many workers there are, or where they run.
 """
 
-from samevoice.parallel.distribution import capacity, cluster, distribute
+from samevoice.parallel.distribution import cluster, distribute
 from samevoice.parallel.threads import chosen_workers, map_blocks, spans, worker_count, workers
 
-__all__ = ["capacity", "chosen_workers", "cluster", "distribute", "map_blocks", "spans", "worker_count", "workers"]
+__all__ = ["chosen_workers", "cluster", "distribute", "map_blocks", "spans", "worker_count", "workers"]

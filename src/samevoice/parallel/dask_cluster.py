@@ -47,11 +47,15 @@ def connected(scheduler: Client | str) -> Iterator["Cluster"]:
     _knock(scheduler)
     with _explaining(scheduler), warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
         client = Client(scheduler, timeout=CONNECT_S, set_as_default=False)  # `Cluster` checks the versions
+    # Dask's client logs tracebacks when it loses its scheduler, and `_explaining` says that in a line.
+    chatter, hush = logging.getLogger("distributed.client"), logging.Filter(__name__)
+    chatter.addFilter(hush)
     try:
         yield Cluster(client)
     finally:
         with suppress(OSError):
             client.close(timeout=CONNECT_S)
+        chatter.removeFilter(hush)
 
 
 def _knock(address: str) -> None:
@@ -107,7 +111,7 @@ class Cluster:
                 raise InputError(
                     f"{self._address}: the cluster has no workers; start some with `dask worker {self._address}`"
                 ) from None
-            self.n_threads = self._count_threads()
+            self._n_threads = self._count_threads()
             # The standard library answers, since a machine without samevoice could not run a function of ours.
             self._check_version("Python", lambda found: found.rpartition(".")[0], platform.python_version)
             for package in ("distributed", "samevoice"):
@@ -119,7 +123,7 @@ class Cluster:
         """Results wait on the workers until their turn, and only a few blocks for each thread are ever submitted."""
         client, name, folder = self._client, uuid.uuid4().hex, str(Path.cwd())
         parcel, unsent = Parcel.of((function, shared)), enumerate(blocks)
-        pending: deque[Future[Answer]] = deque()
+        pending: deque[Future] = deque()
         # Scattered data is lost with its worker. The result of a task is not, because the scheduler can run it again.
         with (
             _explaining(self._address, client),
@@ -130,7 +134,7 @@ class Cluster:
         try:
             while True:
                 with _explaining(self._address, client):
-                    for index, block in islice(unsent, max(AHEAD * max(self.n_threads, 1) - len(pending), 0)):
+                    for index, block in islice(unsent, max(AHEAD * max(self._n_threads, 1) - len(pending), 0)):
                         key = f"{function.__name__.strip('_')}-{name}", index
                         pending.append(client.submit(run_block, job, Parcel.of(block), folder, self._version, key=key))
                     if not pending:
@@ -148,12 +152,12 @@ class Cluster:
             for future in (*pending, job):
                 future.release()
 
-    def _fetch(self, pending: "deque[Future[Answer]]", most: int) -> list[Answer]:
+    def _fetch(self, pending: deque[Future], most: int) -> list[Answer]:
         """The next answer, and those after it that are ready."""
         while True:
             if time.monotonic() - self._counted_s > RECOUNT_S:
-                before, self.n_threads = self.n_threads, self._count_threads()
-                if before and not self.n_threads:
+                before, self._n_threads = self._n_threads, self._count_threads()
+                if before and not self._n_threads:
                     log.warning("%s: the cluster has lost all its workers; waiting for new ones", self._address)
             if ready := list(takewhile(Future.done, islice(pending, most))):
                 answers = self._client.gather(ready)

@@ -12,6 +12,7 @@ from pathlib import Path
 from distributed import get_worker
 
 from samevoice.errors import InputError
+from samevoice.parallel.allocator import keep_freed_memory
 from samevoice.parallel.parcels import Parcel, perform
 
 
@@ -30,6 +31,7 @@ def run_block(job: Parcel, block: Parcel, folder: str, version: str) -> Answer:
     if version != _version():  # it joined after the client's check
         raise InputError(f"the worker {worker} has samevoice {_version()}, not {version}; install the same on all")
     unseen = [file for file in job.files + block.files if not os.path.exists(Path(folder, file))]  # noqa: PTH110 (never raises)
+    keep_freed_memory()
     with _working_folder.changed_to(folder):
         return Answer(perform(job, block), worker, unseen)
 

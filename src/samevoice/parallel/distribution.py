@@ -39,12 +39,6 @@ def cluster(scheduler: "Client | str | None") -> Iterator[None]:
             _chosen.reset(token)
 
 
-def capacity() -> int:
-    """How many blocks `distribute` works on at once."""
-    chosen = _chosen.get()
-    return worker_count() if chosen is None or in_worker.get() else chosen.n_threads
-
-
 def distribute(
     function: Callable[..., Result], blocks: Sequence[Block], *shared: Any, description: str | None = None
 ) -> Iterator[Result]:

@@ -20,6 +20,7 @@ from queue import SimpleQueue
 from typing import IO, Any
 
 from samevoice.errors import InputError
+from samevoice.parallel.allocator import keep_freed_memory
 from samevoice.parallel.parcels import Parcel, delivered, perform
 from samevoice.parallel.threads import Block, Result, map_blocks, worker_count
 
@@ -142,6 +143,7 @@ def serve() -> None:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
+    keep_freed_memory()
     job = inbox.get()
     _ = job.content
     answers.write(_READY)

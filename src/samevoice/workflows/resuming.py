@@ -17,22 +17,22 @@ from typing import BinaryIO
 
 import numpy as np
 
-from samevoice.arrays import Floats, Ints
+from samevoice.arrays import Floats
 from samevoice.audio.decode import name_of
 from samevoice.errors import InputError
 from samevoice.extractors.extractor import Extractor
 from samevoice.features.measures import MEASURES
 from samevoice.formats.output import PathLike, writing
 from samevoice.formats.stored import fingerprint
-from samevoice.parallel import capacity, distribute, map_blocks, spans
+from samevoice.parallel import distribute, map_blocks, spans
 from samevoice.progress import track
-from samevoice.system.speech import Clip, voiceprints_of
+from samevoice.system.speech import BATCH, Clip, voiceprints_of
 from samevoice.system.voiceprints import Voiceprints
 
 #: A run that ends sooner than this leaves no journal, however it ends.
 LONG_S = 3.0
-#: The most recordings in a block, which is what each worker loses in an interruption.
-BLOCK = 64
+#: A small job gets smaller blocks, so that its workers finish together.
+FEWEST_BLOCKS = 32
 _MAGIC = b"samevoice: an unfinished embed\n"
 _STAMP_BYTES, _CHECK_BYTES = 16, 4
 
@@ -69,30 +69,30 @@ def _embedded(clips: Sequence[Clip], extractor: Extractor, journal: "_Journal") 
             rows[found], done[found] = row, True
         log.warning("resuming: %s of %s recordings are already done", f"{done.sum():,}", f"{len(clips):,}")
     problems: dict[int, str] = {}
-    blocks = list(_dwindling(np.flatnonzero(~done)))
+    # Rounding depends on the size of a block, so that must not depend on the workers.
+    left = np.flatnonzero(~done)
+    blocks = [left[span] for span in spans(len(left), min(max(len(left) // FEWEST_BLOCKS, 1), BATCH))]
     results = distribute(_embed_block, [[clips[place] for place in block] for block in blocks], extractor)
-    for (stamps, prints, bad), block in zip(track(results, "Reading recordings", len(blocks)), blocks, strict=True):
+    for (stamps, new, bad), block in zip(track(results, "Reading recordings", len(blocks)), blocks, strict=True):
         problems |= {int(block[index]): problem for index, problem in bad.items()}
-        if len(prints):
+        if len(new):
             good = np.delete(block, list(bad))
-            rows[good], done[good] = np.hstack([prints.values, prints.measures]), True
-            journal.add([stamp for index, stamp in enumerate(stamps) if index not in bad], rows[good])
+            rows[good], done[good] = new, True
+            journal.add([stamp for index, stamp in enumerate(stamps) if index not in bad], new)
     values, measures = rows[done, : extractor.dim], rows[done, extractor.dim :]
     return Voiceprints(values, np.arange(len(values) + 1), measures), problems
 
 
-def _dwindling(places: Ints) -> Iterator[Ints]:
-    """Blocks that get smaller towards the end, so that the workers finish together."""
-    shares = 4 * capacity()
-    while len(places):
-        size = min(-(-len(places) // shares), BLOCK)
-        yield places[:size]
-        places = places[size:]
-
-
-def _embed_block(clips: Sequence[Clip], extractor: Extractor) -> tuple[list[bytes], Voiceprints, dict[int, str]]:
+def _embed_block(clips: Sequence[Clip], extractor: Extractor) -> tuple[list[bytes], Floats, dict[int, str]]:
+    """Each clip's stamp, the embedding and measures of each usable one, and what is wrong with the others."""
     stamps = _stamps(clips)  # first, so that a file that changes while it is read matches nothing later
-    return stamps, *voiceprints_of(clips, extractor.front_end, extractor.represent)
+    model = extractor.ready
+    summaries, problems = voiceprints_of(
+        clips, extractor.front_end, lambda recordings: [model.summarise(frames)[None] for frames in recordings]
+    )
+    # The whole block is finished at once, since each product reads all of the model.
+    rows = np.hstack([model.embed(list(summaries.values)), summaries.measures]) if len(summaries) else np.empty(0)
+    return stamps, rows, problems
 
 
 def _stamps(clips: Sequence[Clip]) -> list[bytes]:
