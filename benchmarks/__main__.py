@@ -1,6 +1,6 @@
 """Run samevoice and its peers on the same work, check that their answers agree, and print the times as Markdown.
 
-Results are saved row by row under --work, and the tables hold every saved row. The exit status is 1 if a row failed.
+Results are saved row by row under --work, and the tables hold every saved row. The exit status is 1 if a row or a check failed.
 """
 
 import argparse
@@ -113,7 +113,7 @@ def main():
         run_row(name, bench, saved[name], first=name == chosen[0])
     results = {name: Result.load(path) for name, path in saved.items() if path.exists()}
     print(markdown(results) or f"No results are saved in {work}.")
-    sys.exit(any(results[name].failure for name in chosen))
+    sys.exit(any(results[name].failed for name in chosen))
 
 
 if __name__ == "__main__":

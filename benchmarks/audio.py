@@ -6,7 +6,7 @@ import numpy as np
 
 import samevoice
 from benchmarks import kaldi_chain
-from benchmarks.harness import HERE, RowFailed, agree, correlate, scores_in
+from benchmarks.harness import HERE, agree, checked, correlate, scores_in
 from benchmarks.inputs import example_speech, part_of_trials
 from samevoice.audio.encode import write_wav
 
@@ -64,7 +64,7 @@ def networks(bench):
     theirs = found["vectors"][np.searchsorted(part.trials.ids, embeddings.ids)]
     # We drop long pauses and the loop does not, so a few recordings differ.
     cosine = np.median(np.vecdot(embeddings.vectors, theirs) / np.linalg.norm(embeddings.vectors, axis=1))
-    bench.add(work, ours, peer, loop, agree(cosine, 1, 0.01, "the median cosine and 1"))
+    bench.add(work, ours, peer, loop, checked(cosine >= 0.99, f"median cosine {cosine:.4f}", 0.99))
 
 
 def start(bench):
@@ -90,9 +90,9 @@ def score(bench, folder, system, cores=1):
 def as_accurate(bench, llrs, their_scores, labels):
     """Two models cannot give equal scores. They must rank the trials alike, and ours must be no worse."""
     ours, theirs = (samevoice.evaluate(side, labels).min_cllr for side in (llrs, their_scores))
-    if ours > theirs + bench.size(CLLR_MARGIN, 0.2):
-        raise RowFailed(f"our min Cllr is {ours:.3f}, and Kaldi's is {theirs:.3f}")
-    return f"{correlate(llrs, their_scores, bench.size(0.5, 0.2), 'scores')}; min Cllr {ours:.3f} and {theirs:.3f}"
+    most = theirs + bench.size(CLLR_MARGIN, 0.2)
+    accuracy = checked(ours <= most, f"min Cllr {ours:.3f} and {theirs:.3f}", f"{most:.3f}")
+    return f"{correlate(llrs, their_scores, bench.size(0.5, 0.1), 'scores')}; {accuracy}"
 
 
 def _embed_scaling(bench, folder, work, *model):

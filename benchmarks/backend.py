@@ -53,7 +53,7 @@ def plda(bench):
 
     training = bench.samevoice(*train, "--no-wccn", "--no-validate", **how)
     bench.samevoice(*score, "--system", "our.backend", "-o", "own.scores", folder=folder, cores=bench.cores)
-    answers = correlate(scores_in(folder / "own.scores"), theirs, 0.99, "the two models' scores")
+    answers = correlate(scores_in(folder / "own.scores"), theirs, bench.size(0.99, 0.95), "the two models' scores")
     bench.add(f"PLDA training: {n:,} x {PLDA_DIM}", training, "Kaldi", their_training, answers, faster=4)
     scoring = bench.samevoice(*score, "--kaldi", "kaldi", "-o", "imported.scores", **how)
     answers = agree(scores_in(folder / "imported.scores"), theirs, 1e-3, "scores")

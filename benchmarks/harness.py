@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.results import Line, Result, Timing
+from benchmarks.results import FAILED, Line, Result, Timing
 
 HERE = Path(__file__).resolve().parent
 #: The inputs, as options of the command.
@@ -29,7 +29,7 @@ INPUTS = {
 
 
 class RowFailed(Exception):
-    """A program failed, or two answers differ."""
+    """A row cannot go on."""
 
 
 @dataclass
@@ -125,24 +125,25 @@ class Bench:
         }
 
 
+def checked(holds, finding, needed):
+    """A check's finding in words. One that does not hold is marked, which fails its line and the command."""
+    return finding if holds else f"{FAILED}: {finding}, where {needed} is needed"
+
+
 def agree(ours, theirs, tolerance, what):
-    """Fail unless two arrays differ nowhere by more than `tolerance`. Returns the finding in words."""
+    """Two arrays must differ nowhere by more than `tolerance`."""
     ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
     if ours.shape != theirs.shape:
         raise RowFailed(f"{what} have the shapes {ours.shape} and {theirs.shape}")
     gap = np.abs(ours - theirs).max()
-    if not gap <= tolerance:
-        raise RowFailed(f"{what} differ by {gap:.1e}, where {tolerance:.0e} is allowed")
-    return f"{what} within {gap:.0e}" if gap else f"{what} equal"
+    return checked(gap <= tolerance, f"{what} within {gap:.0e}" if gap else f"{what} equal", f"{tolerance:.0e}")
 
 
 def correlate(ours, theirs, least, what):
-    """The same for answers that differ by design: the lowest correlation of a column must reach `least`."""
+    """For answers that differ by design: the lowest correlation of a column must reach `least`."""
     columns = zip(*(np.reshape(side, (len(side), -1)).T for side in (ours, theirs)), strict=True)
     lowest = np.min([np.corrcoef(*pair)[0, 1] for pair in columns])
-    if not lowest >= least:
-        raise RowFailed(f"{what} correlate by {lowest:.3f}, where {least} is needed")
-    return f"{what} correlate by {lowest:.3f}"
+    return checked(lowest >= least, f"{what} correlate by {lowest:.3f}", least)
 
 
 def write_lines(path, *columns):

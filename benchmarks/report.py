@@ -100,15 +100,11 @@ def _notes(results):
             yield f"`{name}` **failed**: {result.failure}"
         causes = [f"Skipped{'' if result.empty else ' in part'}, {mend}" for mend in dict.fromkeys(result.skipped)]
         causes += [] if result.empty else [f"Measured {result.origin}"]
-        if any(_waited(timing) for line in result.lines if not line.by_cpu for timing in (line.ours, line.theirs)):
-            causes.append("Wall time was far above CPU time, so the machine or its disk was busy")
+        if any(each and each.waited for line in result.lines for each in (line.ours, line.theirs)):
+            causes.append("A job waited for a busy processor or disk, which also raises CPU time")
         for cause in causes:
             groups[cause].append(f"`{name}`")
     yield from (f"{cause}: {', '.join(names)}." for cause, names in groups.items())
-
-
-def _waited(timing):
-    return timing is not None and timing.wall_s > 1.25 * timing.cpu_s + 0.05
 
 
 def _cost(line, timing):

@@ -3,6 +3,9 @@
 import json
 from dataclasses import asdict, dataclass, field, replace
 
+#: Marks a check of the answers that did not hold.
+FAILED = "**check failed**"
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -11,6 +14,11 @@ class Timing:
     #: Resident memory, summed over its processes.
     peak_mb: float
     cores: int
+
+    @property
+    def waited(self):
+        """Whether it spent much of its time off the processor."""
+        return self.wall_s > 1.25 * self.cpu_s + 0.05
 
     def less(self, overhead):
         return replace(self, wall_s=self.wall_s - overhead.wall_s, cpu_s=self.cpu_s - overhead.cpu_s)
@@ -50,7 +58,7 @@ class Line:
 
     @property
     def met(self):
-        """None if it has no target."""
+        """None if it has no target. A wrong answer meets none."""
         outcomes = [
             self.faster and self.speedup >= self.faster,
             self.slower and 1 / self.speedup <= self.slower,
@@ -58,7 +66,7 @@ class Line:
             self.most_mb and self.ours.peak_mb < self.most_mb,
         ]
         stated = [outcome for outcome in outcomes if outcome is not None]
-        return all(stated) if stated else None
+        return all(stated) and FAILED not in self.answers if stated else None
 
 
 @dataclass(frozen=True)
@@ -89,6 +97,10 @@ class Result:
     @property
     def empty(self):
         return not (self.lines or self.rates or self.notes or self.failure)
+
+    @property
+    def failed(self):
+        return bool(self.failure) or any(FAILED in line.answers for line in self.lines)
 
     def save(self, path):
         path.write_text(json.dumps(asdict(self), indent=1))
