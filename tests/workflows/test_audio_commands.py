@@ -106,13 +106,15 @@ def test_no_list_of_a_corpus_is_written_over_and_unused_weights_are_refused(cli,
     assert cli("embed", tmp_path, "-o", tmp_path / "e.npz", "--weights", "n.onnx", *small).refused("takes no weights")
 
 
-def test_each_recording_is_read_once(cli, corpus, small, tmp_path, monkeypatch):
-    read, names = [], ["s00/a/0.wav", "s00/b/0.wav", "s01/a/0.wav"]
-    original = samevoice.Clip.read
-    monkeypatch.setattr(samevoice.Clip, "read", lambda clip: read.append(clip.audio) or original(clip))
+def test_each_recording_is_read_and_enrolled_once(cli, corpus, small, tmp_path, monkeypatch):
+    read, enrolled, names = [], [], ["s00/a/0.wav", "s00/b/0.wav", "s01/a/0.wav"]
+    stream, enrol = samevoice.Clip.stream, samevoice.System.enrol
+    monkeypatch.setattr(samevoice.Clip, "stream", lambda clip, use: read.append(clip.audio) or stream(clip, use))
+    monkeypatch.setattr(samevoice.System, "enrol", lambda *given: enrolled.append(len(given[1])) or enrol(*given))
     (tmp_path / "trials").write_text("".join(f"{a} {b}\n" for a in names for b in names))
     assert cli("score", tmp_path / "trials", "--audio", corpus, "-o", tmp_path / "out", *small).status == 0
     assert sorted(read) == [corpus / name for name in names]
+    assert enrolled == [3]
 
 
 def test_embeddings_score_as_their_audio_does_with_and_without_enrolment(cli, corpus, small, tmp_path):
