@@ -4,10 +4,9 @@ from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
-from onnx import numpy_helper
+from networks import make_network
 from voices import RATE, make_corpus, talk
 
 import samevoice
@@ -19,24 +18,6 @@ from samevoice.features.analysis import analyse
 from samevoice.training.recipe import load_recipe
 
 QUICK = "made_noises = 2\n[development]\ncopies = 1\n[calibration]\nn_splits = 1\n"
-
-
-def make_network(path, seed=0, n_bands=80):
-    """A random layer, pooled over time."""
-    model = onnx.parser.parse_model(
-        f"""<ir_version: 8, opset_import: ["": 17]>
-        net (float[n, t, {n_bands}] feats) => (float[n, 24] embs) {{
-            hidden = MatMul(feats, weights)
-            active = Relu(hidden)
-            pooled = ReduceMean<axes = [1], keepdims = 0>(active)
-            embs = MatMul(pooled, head)
-        }}"""
-    )
-    rng = np.random.default_rng(seed)
-    for name, shape in (("weights", (n_bands, 64)), ("head", (64, 24))):
-        model.graph.initializer.append(numpy_helper.from_array(rng.standard_normal(shape, np.float32), name))
-    onnx.save(model, path)
-    return path
 
 
 def plain_loop(weights, frames):

@@ -5,7 +5,7 @@ With several scores for each trial, each has its own slope and the terms are sum
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,8 @@ BLOCK_ROWS = 16384
 RIDGE = 1e-4
 #: The penalty on a0 and b0: it only keeps the Newton steps defined.
 FAINT_RIDGE = 1e-9
-#: However poor the quality, a slope keeps this share of a0, so that a higher score always means a higher LLR.
+#: However poor the quality, the last score's slope keeps this share of a0, so that a higher score always means a
+#: higher LLR. Other slopes may change sign, since scores that move together can stand in for each other.
 SLOPE_FLOOR = 0.05
 MAX_WEIGHTS = 2000
 
@@ -102,6 +103,13 @@ class Calibration:
             return cls(slopes, offsets - centre @ slopes, np.zeros_like(centre))
         return cls(slopes, offsets, centre, standardiser)
 
+    def rescaled(self, scores: ArrayLike, labels: ArrayLike, quality: ArrayLike | None = None) -> "Calibration":
+        """This calibration with one factor and one offset fitted to new trials, which need be far fewer than for `fit`."""
+        line = Calibration.fit(self.apply(scores, quality), labels, warn=lambda _: None)
+        offsets = line.slopes[0, 0] * self.offsets
+        offsets[0] += line.offsets[0]
+        return replace(self, slopes=line.slopes[0, 0] * self.slopes, offsets=offsets)
+
     @property
     def n_scores(self) -> int:
         return len(self.slopes)
@@ -119,11 +127,12 @@ class Calibration:
                 f"the calibration takes {self.n_scores} score and {self.n_measures} quality columns, but was given "
                 f"{columns.shape[1]} and {measures.shape[1]}; give those that it was fitted on"
             )
-        a0 = self.slopes[:, 0]
+        a0 = self.slopes[-1, 0]
 
         def block(span: slice) -> Floats:
             f = _measure_terms(self.quality, measures[span])
-            slopes = np.sign(a0) * np.maximum(np.sign(a0) * (f @ self.slopes.T), SLOPE_FLOOR * np.abs(a0))
+            slopes = f @ self.slopes.T
+            slopes[:, -1] = np.sign(a0) * np.maximum(np.sign(a0) * slopes[:, -1], SLOPE_FLOOR * np.abs(a0))
             return np.einsum("ij,ij->i", slopes, columns[span] - self.pivots) + f @ self.offsets
 
         return np.concatenate(list(map_blocks(block, spans(len(columns), BLOCK_ROWS))))

@@ -17,7 +17,7 @@ from samevoice.parallel import map_blocks
 def matched_cohorts(typical_log_quality: Floats, cohort_log_quality: Floats, top_c: int) -> Ints:
     """The `top_c` nearest cohort rows for each row of `typical_log_quality`: (n_conditions, top_c)."""
     nearest = np.argsort(symmetric_kl(typical_log_quality, cohort_log_quality), axis=1, kind="stable")
-    return np.sort(nearest[:, :top_c], axis=1).astype(np.int32)
+    return np.sort(nearest[:, :top_c], axis=1).astype(np.min_scalar_type(len(cohort_log_quality)))
 
 
 def soft_statistics(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -11,22 +11,25 @@ from samevoice.arrays import Floats
 from samevoice.audio.decode import RATE
 from samevoice.errors import InputError
 from samevoice.extractors.ivector import IvectorExtractor
+from samevoice.extractors.joint import Joint
 from samevoice.extractors.network import Network
 from samevoice.features.analysis import analyse
 from samevoice.features.front_end import FrontEnd
 from samevoice.formats.fingerprints import same_fingerprint
+
+Model: TypeAlias = IvectorExtractor | Network | Joint
 
 
 @dataclass(frozen=True)
 class Extractor:
     front_end: FrontEnd
     #: Its `summarise(frames)` reduces one recording to a row of fixed size, and `embed(rows)` finishes many at once.
-    model: IvectorExtractor | Network
+    model: Model
     #: The embedding of a fixed synthetic signal. It differs under other weights or another front end.
     fingerprint: Floats
 
     @classmethod
-    def of(cls, front_end: FrontEnd, model: IvectorExtractor | Network) -> Self:
+    def of(cls, front_end: FrontEnd, model: Model) -> Self:
         return cls(front_end, model, _fingerprint(front_end, model))
 
     @property
@@ -53,7 +56,7 @@ class Extractor:
         return list(self.embed(recordings)[:, None])
 
     @cached_property
-    def ready(self) -> IvectorExtractor | Network:
+    def ready(self) -> Model:
         """The model, with any weights that come from outside the System loaded and checked."""
         if self.pretrained and not same_fingerprint(self.fingerprint, _fingerprint(self.front_end, self.model)):
             raise InputError(
@@ -62,7 +65,7 @@ class Extractor:
         return self.model
 
 
-def _fingerprint(front_end: FrontEnd, model: IvectorExtractor | Network) -> Floats:
+def _fingerprint(front_end: FrontEnd, model: Model) -> Floats:
     """The signal is two seconds of harmonics whose pitch, level and timbre move. Stored files depend on it."""
     time_s = np.arange(2 * RATE) / RATE
     phase = 2 * np.pi * np.cumsum(140 + 40 * np.sin(2 * np.pi * 0.7 * time_s)) / RATE

@@ -10,6 +10,8 @@ from samevoice.features.front_end import FrontEnd
 KALDI_FLOOR = np.finfo(np.float32).eps
 #: The floor does not follow a band further down than this (-25 dB), so that an empty band stays empty.
 EMPTY_BAND = 10**-2.5
+#: Ripple is what smoothing over this share of the mel scale removes.
+RIPPLE_WIDTH = 1 / 16
 
 
 def feature_frames(mel: Floats, kept: Bools, front_end: FrontEnd) -> Floats:
@@ -17,7 +19,8 @@ def feature_frames(mel: Floats, kept: Bools, front_end: FrontEnd) -> Floats:
     parts = [_statics(mel, kept, front_end)]
     for width in front_end.deltas:
         parts.append(deltas(parts[-1][:, :width]))
-    frames = np.hstack([part[kept] for part in parts]) if front_end.deltas else parts[0][kept]
+    frames = np.hstack(parts) if front_end.deltas else parts[0]
+    frames = frames if kept.all() else frames[kept]
     if front_end.mean_normalise:
         frames -= frames.mean(axis=0, dtype=np.float64).astype(np.float32)
     return frames
@@ -36,10 +39,7 @@ def deltas(frames: Floats) -> Floats:
 
 def _statics(mel: Floats, kept: Bools, front_end: FrontEnd) -> Floats:
     if front_end.kaldi_scale is None:
-        levels = (kept.astype(np.float32) @ mel).astype(np.float64) / max(int(kept.sum()), 1)
-        level = max(levels.mean(), 1e-30)
-        levels = level * (levels / level + EMPTY_BAND) ** front_end.floor_follows
-        powers = mel * (1 / levels).astype(np.float32)
+        powers = mel * (1 / _floor_levels(mel, kept, front_end)).astype(np.float32)
         powers += np.float32(10 ** (front_end.floor_db / 10))
     else:
         powers = mel * np.float32(front_end.kaldi_scale**2)
@@ -51,6 +51,24 @@ def _statics(mel: Floats, kept: Bools, front_end: FrontEnd) -> Floats:
     if energy is not None:
         statics[:, 0] = energy
     return statics
+
+
+def _floor_levels(mel: Floats, kept: Bools, front_end: FrontEnd) -> Floats:
+    """The power in each band that `floor_db` is relative to."""
+    means = (kept.astype(np.float32) @ mel).astype(np.float64) / max(int(kept.sum()), 1)
+    level = max(means.mean(), 1e-30)
+    shape = np.log(means / level + EMPTY_BAND)
+    ripple = shape - shape @ _smoothing(front_end.n_bands)
+    usual_share = (front_end.usual_ripple_db * np.log(10) / 10) ** 2 / max(ripple @ ripple / len(ripple), 1e-12)
+    follows = front_end.floor_follows
+    return level * np.exp(follows * shape + (1 - follows) * max(1 - usual_share, 0) * ripple)
+
+
+@cache
+def _smoothing(n_bands: int) -> Floats:
+    places = np.arange(n_bands) / n_bands
+    weights = np.exp(-0.5 * np.square((places[:, None] - places) / RIPPLE_WIDTH))
+    return weights / weights.sum(axis=0)
 
 
 @cache

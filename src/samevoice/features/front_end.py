@@ -26,6 +26,9 @@ class FrontEnd:
     floor_db: float = -50.0
     #: At 1 the floor is relative to each band's own mean power instead, so that an equaliser changes nothing either.
     floor_follows: float = 0.0
+    #: Under a floor that does not follow, ripple in the mean spectrum shapes the features. Ripple much deeper than
+    #: this comes from an echo or a resonance, which strangers may share, so the floor follows that in full.
+    usual_ripple_db: float = 100.0
     #: Instead of that floor, scale the samples by this and use Kaldi's fixed one, as pretrained networks expect.
     kaldi_scale: float | None = None
     #: Cepstra to keep, counting c0. With 0, the log band powers are the features.
@@ -49,6 +52,7 @@ class FrontEnd:
             (1 <= self.swlp_order <= 64, "swlp_order must be from 1 to 64"),
             (-120 <= self.floor_db <= 0, "floor_db must be from -120 to 0"),
             (0 <= self.floor_follows <= 1, "floor_follows must be from 0 to 1"),
+            (0 <= self.usual_ripple_db <= 100, "usual_ripple_db must be from 0 to 100"),
             (0 <= self.margin_s <= 3600, "margin_s must be from 0 to 3600"),
             (min(widths) > 0 and sorted(widths, reverse=True) == list(widths), "deltas must not outnumber the values"),
         ):

@@ -1,7 +1,7 @@
 """The Verifier for embeddings: an extractor, a Backend, and a cohort matched by quality (Nautsch et al. 2015)."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from samevoice.arrays import Bools, Floats, Ints
 from samevoice.backend.cohort import Items
+from samevoice.backend.fused import AnyBackend, FusedBackend, scoring_name
 from samevoice.backend.kernel import pair_scores
-from samevoice.backend.model import Backend
 from samevoice.backend.normalisation import score_trials, symmetric_norm
 from samevoice.backend.projection import with_length
 from samevoice.backend.quality import QualityModel
+from samevoice.backend.quantised import Quantised, restored
 from samevoice.backend.scatter import class_means
 from samevoice.backend.shared_channel import SharedChannel
 from samevoice.backend.soft_cohort import matched_cohorts, soft_statistics
@@ -47,7 +48,7 @@ class CohortSettings:
 class Cohort:
     """Voiceprints of speakers that neither the extractor nor the Backend was trained on."""
 
-    vectors: Floats
+    vectors: Floats | Quantised
     measures: Floats
     top_c: int
     top_n: int
@@ -69,7 +70,7 @@ class EmbeddingModels:
 @dataclass(frozen=True)
 class EmbeddingVerifier:
     extractor: Extractor
-    backend: Backend
+    backend: AnyBackend
     quality: QualityModel
     cohort: Cohort | None
     shared_channel: SharedChannel | None
@@ -78,7 +79,7 @@ class EmbeddingVerifier:
     def fit(
         cls,
         extractor: Extractor,
-        backend: Backend,
+        backend: AnyBackend,
         prints: Voiceprints,
         conditions: Ints,
         settings: CohortSettings | None,
@@ -101,7 +102,7 @@ class EmbeddingVerifier:
             typical = quality.log_quality(class_means(inputs, np.unique(conditions, return_inverse=True)[1]))
             matched = matched_cohorts(typical, quality.log_quality(inputs[rows]), top_c)
         top_n = max(settings.top_n * top_c // settings.top_c, 2)
-        vectors, measures = prints.values[rows].astype(np.float16), prints.measures[rows].astype(np.float16)
+        vectors, measures = Quantised.of(prints.values[rows]), prints.measures[rows].astype(np.float16)
         return cls(extractor, backend, quality, Cohort(vectors, measures, top_c, top_n, matched), shared_channel)
 
     @property
@@ -130,42 +131,44 @@ class EmbeddingVerifier:
     def score(self, models: EmbeddingModels, probes: EmbeddingModels, reference: Ints, probe: Ints) -> Floats:
         """The Backend's score and, with a cohort, the normalised score, which comes last.
 
-        Before the last stands any evidence of a shared channel, for the calibration to subtract.
+        Before the last stands any evidence of a shared channel, for the calibration to subtract. The parts of a
+        fused Backend are scored and normalised apart, so that the calibration can weigh them by quality.
         """
         assert probes.right is not None
-        raw = pair_scores(models.left, probes.right, reference, probe)
+        parts = self.backend.factor_columns if isinstance(self.backend, FusedBackend) else [slice(None)]
+        raw = [pair_scores(models.left[:, part], probes.right[:, part], reference, probe) for part in parts]
         cues = []
         if self.shared_channel and models.channels is not None and probes.channels is not None:
             shared = self.shared_channel.evidence(models.channels, probes.channels, reference, probe)
             cues = [shared, np.log1p(shared)]
         if self.cohort is None:
-            return np.column_stack([*cues, raw])
-        return np.column_stack([raw, *cues, self._normalised(raw, self.cohort, models, probes, reference, probe)])
+            return np.column_stack([*cues, *_about_mean(raw)])
+        normalised = [
+            self._normalised(scores, part, models, probes, reference, probe)
+            for scores, part in zip(raw, parts, strict=True)
+        ]
+        return np.column_stack([*_about_mean(raw), *cues, *_about_mean(normalised)])
 
     def _normalised(
-        self,
-        raw: Floats,
-        cohort: Cohort,
-        models: EmbeddingModels,
-        probes: EmbeddingModels,
-        reference: Ints,
-        probe: Ints,
+        self, raw: Floats, part: slice, models: EmbeddingModels, probes: EmbeddingModels, reference: Ints, probe: Ints
     ) -> Floats:
+        cohort = self.cohort
+        assert cohort is not None
         assert probes.right is not None
+        rows = replace(self._rows, left=self._rows.left[:, part], right=self._rows.right[:, part])
+        of_models, of_probes = models.left[:, part], probes.left[:, part]
         if cohort.matched is None:
-            both = Items(
-                np.vstack([probes.left, models.left]), probes.right, np.vstack([probes.log_quality, models.log_quality])
-            )
+            log_quality = np.vstack([probes.log_quality, models.log_quality])
+            both = Items(np.vstack([of_probes, of_models]), probes.right[:, part], log_quality)
             sizes = {"top_n": cohort.top_n, "top_c": cohort.top_c}
-            result = score_trials(both, reference + len(probes.left), probe, cohort=self._rows, norm="quality", **sizes)
-            return result.scores
-        pool = self._rows.right, cohort.matched, cohort.top_n
-        of_reference = soft_statistics(models.left, reference, probes.log_quality, probe, *pool)
-        of_probe = soft_statistics(probes.left, probe, models.log_quality, reference, *pool)
+            return score_trials(both, reference + len(of_probes), probe, cohort=rows, norm="quality", **sizes).scores
+        pool = rows.right, cohort.matched, cohort.top_n
+        of_reference = soft_statistics(of_models, reference, probes.log_quality, probe, *pool)
+        of_probe = soft_statistics(of_probes, probe, models.log_quality, reference, *pool)
         return symmetric_norm(raw, of_reference, of_probe)
 
     def describe(self) -> dict[str, Any]:
-        scoring, cohort = "PLDA" if self.backend.plda else "cosine", self.cohort
+        scoring, cohort = scoring_name(self.backend), self.cohort
         return {
             "model": f"{self.extractor.model.describe()}, {self.extractor.dim} dimensions",
             "scoring": f"{scoring}, " + ("AS-norm on quality-matched cohorts" if cohort else "no cohort"),
@@ -175,11 +178,17 @@ class EmbeddingVerifier:
     @cached_property
     def _rows(self) -> Items:
         assert self.cohort is not None
-        vectors = self.cohort.vectors.astype(np.float32)
+        vectors = restored(self.cohort.vectors)
         if self.cohort.matched is not None:  # the rows are already chosen, so their quality is not needed
             return Items.of(self.backend, vectors)
         log_quality = self.quality.log_quality(quality_inputs(vectors, self.cohort.measures))
         return Items.of(self.backend, vectors, log_quality=log_quality)
+
+
+def _about_mean(scores: list[Floats]) -> list[Floats]:
+    """How far each score after the first lies from their mean, and then the mean."""
+    mean = np.mean(scores, axis=0)
+    return [*(each - mean for each in scores[1:]), mean]
 
 
 def quality_inputs(vectors: Floats, measures: Floats) -> Floats:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from samevoice.arrays import Floats
+from samevoice.backend.fused import AnyBackend, scoring_name
 from samevoice.backend.model import Backend
 from samevoice.extractors.extractor import Extractor
 from samevoice.features.front_end import FrontEnd
-from samevoice.formats.records import to_plain
+from samevoice.formats.records import from_plain, to_plain
 from samevoice.metrics.summary import Metrics, evaluate
 from samevoice.mixtures.speaker_models import Background
 from samevoice.parallel import distribute
@@ -22,16 +23,18 @@ from samevoice.system.system import Provenance, System
 from samevoice.training.development import Development, Represented, represented
 from samevoice.training.embedder import Workspace, train_embedder
 from samevoice.training.likelihood import borrowed_background, fit_likelihood_verifier
+from samevoice.training.mislabelled import mislabelled_sessions
 from samevoice.training.noises import Noises, with_made_noises
 from samevoice.training.pieces import Degradation, draw_pieces
 from samevoice.training.recipe import Recipe
 from samevoice.training.takes import Take, hours_of
-from samevoice.training.validate import Validated, validate
+from samevoice.training.validate import TIE, Validated, validate
 
 #: With fewer development speakers than this, the figures and the LLRs are rough.
 ENOUGH_SPEAKERS = 15
 USELESS_CLLR = 0.95
 DEVELOPMENT_NOISES = 30
+KEPT = "its own cohort, rescaled"
 REFITTED_SECTIONS = ("development", "cohort", "calibration", "made_noises")
 
 Candidates = Mapping[str, Callable[[Development], EmbeddingVerifier | LikelihoodVerifier]]
@@ -63,21 +66,32 @@ def train_system(
     unheard = _development_noises(recipe, given_noises, training or development, seed)
     if recipe.likelihood:
         return _train_on_frames(recipe, recipe.likelihood, training, development, unheard, seed)
-    backends: dict[str, Callable[[Development], Backend]] = {}
+    backends: dict[str, Callable[[Development], AnyBackend]] = {}
     if training:
         noises = with_made_noises(given_noises, training, recipe.made_noises, seed)
         extractor, backend = train_embedder(recipe, training, noises, work, seed, extractor)
-        backends["PLDA" if backend.plda else "projected cosine"] = lambda _: backend
+        backends[f"trained {scoring_name(backend)}"] = lambda _: backend
     assert extractor is not None
     if not recipe.ivector:
         backends["cosine"] = lambda data: replace(Backend.cosine(data.prints.values), fingerprint=extractor.fingerprint)
     data = develop(development, recipe.development, unheard, recipe.front_end, extractor.represent, seed)
+    data = _without_mislabelled(data, development, next(iter(backends.values()))(data))
     return _trained(recipe, embedding_candidates(extractor, backends, recipe.cohort), training, development, data, seed)
 
 
 def _development_noises(recipe: Recipe, given: Noises, voices: Sequence[Take], seed: int) -> Noises:
     """Other made noises than the extractor heard, since users' noises will be new to it too."""
     return with_made_noises(given, voices, min(recipe.made_noises, DEVELOPMENT_NOISES), seed + 1)
+
+
+def _without_mislabelled(data: Development, takes: Sequence[Take], backend: AnyBackend) -> Development:
+    sessions = mislabelled_sessions(data, backend.transform(data.prints.values))
+    for session in sessions:
+        take = takes[data.labels.takes[np.argmax(data.labels.sessions == session)]]
+        log.warning(
+            "left out the session of %s: it is unlike all others of %s; check its label", take.parts[0].id, take.speaker
+        )
+    return data.take(np.flatnonzero(~np.isin(data.labels.sessions, sessions)))
 
 
 def _train_on_frames(
@@ -121,10 +135,18 @@ def _trained(
 
 
 def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noises: Noises, seed: int) -> Trained:
-    """Keep the model of `start`, and fit the cohort, the quality model and the calibration to `development`."""
+    """Keep the model of `start`, and fit the cohort, the quality model and the calibration to `development`.
+
+    A few speakers of a like domain may make a worse cohort than the one it has. That is then kept, and rescaled.
+    """
     verifier, noises = start.verifier, _development_noises(recipe, noises, development, seed)
     data = develop(development, recipe.development, noises, verifier.front_end, verifier.represent, seed)
-    result = validate(refit_candidates(start, recipe), data, recipe.calibration, seed)
+    candidates = dict(refit_candidates(start, recipe))
+    if isinstance(verifier, EmbeddingVerifier):
+        data = _without_mislabelled(data, development, verifier.backend)
+        if set(data.speaker_names).isdisjoint(start.provenance.development_speakers):
+            candidates[KEPT] = lambda _: verifier
+    result = validate(candidates, data, recipe.calibration, seed, known={KEPT: start.calibrator.calibration})
     provenance = replace(
         start.provenance,
         name=f"{start.provenance.name.removesuffix(', refitted')}, refitted",
@@ -136,7 +158,7 @@ def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noi
     sides = start.enrol(data.prints)
     before = evaluate(start.llrs(sides, sides, *single.pieces.T), single.targets)
     after = evaluate(np.clip(result.llrs[~result.trials.several], *result.calibrator.bounds), single.targets)
-    if after.cllr > before.cllr:
+    if after.cllr > (1 + TIE) * before.cllr:
         log.warning("the refit did worse on held-out speakers; keep using %s, or add speakers", start.provenance.name)
     return Trained(assembled(result, provenance), result.cllrs, before, after)
 
@@ -154,12 +176,12 @@ def refit_candidates(start: System, recipe: Recipe) -> Candidates:
 
 
 def embedding_candidates(
-    extractor: Extractor, backends: Mapping[str, Callable[[Development], Backend]], cohort: CohortSettings
+    extractor: Extractor, backends: Mapping[str, Callable[[Development], AnyBackend]], cohort: CohortSettings
 ) -> Candidates:
     """Each Backend with and without a cohort, since a poor cohort does harm."""
 
     def fit(
-        backend: Callable[[Development], Backend], settings: CohortSettings | None, data: Development
+        backend: Callable[[Development], AnyBackend], settings: CohortSettings | None, data: Development
     ) -> EmbeddingVerifier:
         data = data.for_cohort()
         return EmbeddingVerifier.fit(
@@ -190,7 +212,19 @@ def assembled(result: Validated[Any], provenance: Provenance) -> System:
         log.warning("it does no better than chance on held-out speakers; give more speech, or use a bundled System")
     if not result.validation.cross_session:
         log.warning("too few speakers have two sessions, so it may take a microphone for a voice; add sessions")
-    return System(result.verifier, result.calibrator, result.scope, result.validation, provenance)
+    return System(_in_single_precision(result.verifier), result.calibrator, result.scope, result.validation, provenance)
+
+
+def _in_single_precision(verifier: Any) -> Any:
+    """Fitting needs float64, but the fitted matrices do not, and they are much of a small System's size."""
+    if not isinstance(verifier, EmbeddingVerifier) or verifier.extractor.pretrained:
+        return verifier
+    arrays: dict[str, Any] = {}
+    data = to_plain(verifier, arrays)
+    narrowed = {
+        name: array.astype(np.float32) if array.dtype == np.float64 else array for name, array in arrays.items()
+    }
+    return from_plain(EmbeddingVerifier, data, narrowed)
 
 
 def _represent_take(

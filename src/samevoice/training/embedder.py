@@ -1,16 +1,20 @@
-"""Make a recipe's extractor, and the Backends that may score its embeddings, from the training speakers."""
+"""Make a recipe's extractor, and the Backend that scores its embeddings, from the training speakers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from samevoice.arrays import Floats
+from samevoice.backend.fused import AnyBackend, FusedBackend
 from samevoice.backend.model import Backend
+from samevoice.backend.quantised import Quantised
 from samevoice.errors import InputError
 from samevoice.extractors.extractor import Extractor
+from samevoice.extractors.joint import Joint, for_ivector, for_network
 from samevoice.extractors.network import Network, weights_path
 from samevoice.formats.output import PathLike
 from samevoice.formats.stored import fingerprint
@@ -21,6 +25,9 @@ from samevoice.training.noises import Noises
 from samevoice.training.pieces import Degradation, draw_pieces
 from samevoice.training.recipe import BackendSettings, Recipe
 from samevoice.training.takes import Take, limited
+
+#: The ranges of a network's 8-bit values are set on a few pieces of each of this many takes.
+RANGING_TAKES = 80
 
 
 @dataclass(frozen=True)
@@ -40,38 +47,62 @@ def pretrained_extractor(recipe: Recipe, weights: PathLike | None) -> Extractor:
 
 def train_embedder(
     recipe: Recipe, takes: Sequence[Take], noises: Noises, work: Workspace, seed: int, given: Extractor | None = None
-) -> tuple[Extractor, Backend]:
+) -> tuple[Extractor, AnyBackend]:
     """The extractor, unless it is `given`, and a Backend trained on all conditions pooled."""
-    extractor = given or (_train_network(recipe, takes, noises, work, seed) if recipe.network else None)
+    network = given.ready if given else _train_network(recipe, takes, noises, work, seed) if recipe.network else None
     how, takes = recipe.training.fitted_to(takes, np.random.default_rng(seed))
     voices: list[str] = []
+    embeddings: list[Floats] = []
 
     def drawn() -> Iterator[Floats]:
         stage = "Degrading and analysing the training audio"
-        for pieces in distribute(_pieces, takes, how, noises, recipe, extractor, seed, description=stage):
-            voices.extend(voice for voice, _ in pieces)
-            yield from (values for _, values in pieces)
+        for pieces in distribute(_pieces, takes, how, noises, recipe, network, seed, description=stage):
+            voices.extend(pieces.voices)
+            embeddings.extend(pieces.embeddings)
+            yield from pieces.frames
 
-    if extractor is None:
-        assert recipe.ivector is not None
-        model, vectors = train_ivector(drawn(), recipe.front_end.dim, recipe.ivector, work.scratch)
-        extractor = Extractor.of(recipe.front_end, model)
+    def fit(vectors: Floats | list[Floats]) -> Backend:
+        return _backend(np.asarray(vectors), voices, recipe.backend)
+
+    backend: AnyBackend
+    if recipe.ivector is None:
+        assert network is not None
+        list(drawn())
+        extractor, backend = given or Extractor.of(recipe.front_end, network), fit(embeddings)
     else:
-        vectors = np.array(list(drawn()))
-    return extractor, replace(_backend(vectors, voices, recipe.backend), fingerprint=extractor.fingerprint)
+        ivector, vectors = train_ivector(
+            drawn(), (recipe.cepstra or recipe.front_end).dim, recipe.ivector, work.scratch
+        )
+        if isinstance(network, Network) and recipe.cepstra:
+            loadings = Quantised.of(ivector.loadings)
+            joint = Joint(network, recipe.cepstra, ivector.background, loadings, ivector.frame_weight)
+            extractor, backend = Extractor.of(recipe.front_end, joint), FusedBackend((fit(embeddings), fit(vectors)))
+        else:
+            extractor, backend = Extractor.of(recipe.front_end, ivector), fit(vectors)
+    return extractor, replace(backend, fingerprint=extractor.fingerprint)
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    """Each piece's voice; its embedding, if there is a network; and its frames, if an i-vector is to be trained."""
+
+    voices: list[str]
+    embeddings: list[Floats]
+    frames: list[Floats]
 
 
 def _pieces(
-    take: Take, how: Degradation, noises: Noises, recipe: Recipe, extractor: Extractor | None, seed: int
-) -> list[tuple[str, Floats]]:
-    """Each piece's voice, and its embedding or, with no extractor yet, its frames."""
-    return [
-        (
-            f"{piece.speed} {take.speaker}",
-            extractor.embed([piece.analysis.frames])[0] if extractor else piece.analysis.frames.astype(np.float16),
-        )
-        for piece in draw_pieces(take, how, noises, recipe.front_end, seed)
-    ]
+    take: Take, how: Degradation, noises: Noises, recipe: Recipe, network: Network | None, seed: int
+) -> _Pieces:
+    pieces = _Pieces([], [], [])
+    for piece in draw_pieces(take, how, noises, recipe.front_end, seed):
+        frames = piece.analysis.frames
+        pieces.voices.append(f"{piece.speed} {take.speaker}")
+        if network:
+            pieces.embeddings.append(network.summarise(for_network(frames) if recipe.cepstra else frames))
+        if recipe.ivector:
+            pieces.frames.append((for_ivector(frames, recipe.cepstra) if recipe.cepstra else frames).astype(np.float16))
+    return pieces
 
 
 def _backend(vectors: Floats, voices: list[str], settings: BackendSettings) -> Backend:
@@ -85,7 +116,7 @@ def _backend(vectors: Floats, voices: list[str], settings: BackendSettings) -> B
     return fit(plda_rank=rank, smoothing=settings.smoothing)
 
 
-def _train_network(recipe: Recipe, takes: Sequence[Take], noises: Noises, work: Workspace, seed: int) -> Extractor:
+def _train_network(recipe: Recipe, takes: Sequence[Take], noises: Noises, work: Workspace, seed: int) -> Network:
     try:
         from samevoice.training.neural.export import exported
         from samevoice.training.neural.trainer import train_network
@@ -93,11 +124,10 @@ def _train_network(recipe: Recipe, takes: Sequence[Take], noises: Noises, work: 
         raise InputError(
             f'training a network needs {error.name}; in the checkout, run pip install ".[neural-training]"'
         ) from error
-    settings, front_end = recipe.network, recipe.front_end
+    settings, rng = recipe.network, np.random.default_rng(seed)
     assert settings is not None
-    if front_end.dim != front_end.n_bands or front_end.n_cepstra or front_end.n_bands % 8:
-        raise InputError('a network needs log bands in a multiple of 8; start the recipe with base = "compact"')
-    takes = limited(takes, settings.max_hours, np.random.default_rng(seed))
+    front_end = replace(recipe.front_end, mean_normalise=True) if recipe.cepstra else recipe.front_end
+    takes = limited(takes, settings.max_hours, rng)
     # Checkpoints are shared only by runs that differ in nothing but their length.
     audio = [(take.speaker, part.id, take.duration_s) for take in takes for part in take.parts]
     sounds = {kind: [float(noise.energy_before[-1]) for noise in loaded] for kind, loaded in noises.items()}
@@ -105,6 +135,10 @@ def _train_network(recipe: Recipe, takes: Sequence[Take], noises: Noises, work: 
     folder = work.checkpoints / key[:16]
     folder.mkdir(parents=True, exist_ok=True)
     material = partial(prepare, takes, noises, front_end, settings.speeds, work.scratch)
-    return Extractor.of(
-        front_end, exported(train_network(material, front_end, settings, folder, seed), front_end.n_bands)
-    )
+    network = train_network(material, front_end, settings, folder, seed)
+    examples = [
+        piece.analysis.frames
+        for index in rng.permutation(len(takes))[:RANGING_TAKES]
+        for piece in islice(draw_pieces(takes[index], recipe.training, noises, front_end, seed), 2)
+    ]
+    return exported(network, examples)

@@ -21,8 +21,9 @@ from samevoice.training.validate import CalibrationSettings
 
 DEFAULT = "ivector"
 _FOLDER = Path(__file__).parent / "recipes"
-#: The sections that each name a kind of model. A recipe has one of them.
-_MODELS = ("ivector", "network", "pretrained", "likelihood")
+#: The sections that each name a kind of model. A recipe has one of them, or the joint ones.
+_MODELS = ("network", "ivector", "pretrained", "likelihood")
+_JOINT = {"network", "ivector", "cepstra"}
 _MAX_BYTES = 1 << 20
 
 
@@ -52,6 +53,8 @@ class Recipe:
     network: NetworkSettings | None = None
     pretrained: PretrainedSettings | None = None
     likelihood: LikelihoodSettings | None = None
+    #: With both a network and an i-vector: how the i-vector's features are made from the network's bands.
+    cepstra: FrontEnd | None = None
     backend: BackendSettings = BackendSettings()
     cohort: CohortSettings = CohortSettings()
     calibration: CalibrationSettings = CalibrationSettings()
@@ -61,8 +64,16 @@ class Recipe:
     made_noises: int = 40
 
     def __post_init__(self) -> None:
-        if sum(getattr(self, section) is not None for section in _MODELS) != 1:
-            raise InputError(f"must have exactly one of the sections {', '.join(_MODELS)}")
+        given = {section for section in (*_MODELS, "cepstra") if getattr(self, section) is not None}
+        if given != _JOINT and (len(given) != 1 or self.cepstra):
+            raise InputError(
+                f"must have one of the sections {', '.join(_MODELS)}, or all of {', '.join(sorted(_JOINT))}"
+            )
+        bands = self.front_end
+        if self.network and (bands.dim != bands.n_bands or bands.n_cepstra or bands.n_bands % 8):
+            raise InputError('a network needs log bands in a multiple of 8; start the recipe with base = "compact"')
+        if self.cepstra and (bands.mean_normalise or self.cepstra.n_bands > bands.n_bands):
+            raise InputError("cepstra are made from as many bands or more, with mean_normalise = false in front_end")
         if not 1 <= self.made_noises <= 1000:
             raise InputError("made_noises must be from 1 to 1000")
 
@@ -100,8 +111,8 @@ def _settings(name: str) -> dict[str, Any]:
     if base is not None and str(base).lower() not in recipe_names():
         raise InputError(f"base is {base!r:.40}; choose from {', '.join(recipe_names())}")
     settings = _settings(base) if base else {}
-    if changes.keys() & _MODELS:
-        settings = {key: value for key, value in settings.items() if key not in _MODELS or key in changes}
+    if (changes.keys() - settings.keys()) & set(_MODELS) and "cepstra" not in changes:  # another kind of model
+        settings = {key: value for key, value in settings.items() if key not in (*_MODELS, "cepstra") or key in changes}
     for key, value in changes.items():
         both_tables = isinstance(value, dict) and isinstance(settings.get(key), dict)
         settings[key] = settings[key] | value if both_tables else value

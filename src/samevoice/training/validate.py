@@ -31,7 +31,7 @@ N_FOLDS = 5
 #: Cllrs this close differ by chance, and a fold has a smaller cohort than the System will. The earlier candidate wins.
 TIE = 0.01
 #: The most trials that a System stores, and that one calibration of a fold is fitted on.
-STORED_TRIALS, FITTED_TRIALS = 100_000, 60_000
+STORED_TRIALS, FITTED_TRIALS = 80_000, 60_000
 #: A group's figures are given only if it has this many trials of each class.
 FEWEST_IN_GROUP = 30
 
@@ -89,10 +89,11 @@ def validate(
     seed: int,
     *,
     draw: Callable[..., Trials] = draw_trials,
+    known: Mapping[str, Calibration] | None = None,
 ) -> Validated[AnyVerifier]:
     """Fit the candidate with the lowest held-out Cllr to all of `data`. Each makes a Verifier from a part of it.
 
-    `draw` chooses each fold's trials, as `draw_trials` does.
+    `draw` chooses each fold's trials, as `draw_trials` does. A candidate with a `known` calibration has that rescaled.
     """
     n_speakers = len(data.speaker_names)
     if n_speakers < FEWEST_SPEAKERS:
@@ -110,7 +111,8 @@ def validate(
         held, nontargets = {name: trials.take(similar) for name, trials in held.items()}, "of the more similar speakers"
 
     ridge = settings.ridge * max(40 / n_speakers, 0.25) ** 2
-    llrs = {name: _cross_calibrated(trials, folds, ridge) for name, trials in held.items()}
+    fits = {name: partial(_calibration, ridge=ridge, known=(known or {}).get(name)) for name in held}
+    llrs = {name: _cross_calibrated(trials, folds, fits[name]) for name, trials in held.items()}
     cllrs = {name: evaluate(llrs[name], trials.targets).cllr for name, trials in held.items()}
     choice = next(name for name, cllr in cllrs.items() if cllr <= (1 + TIE) * min(cllrs.values()))
     trials = held[choice]
@@ -120,7 +122,7 @@ def validate(
     # Severe channels limit the bounds, but are too rare in use to set the thresholds of `--fmr`.
     usual = np.flatnonzero(~data.distorted[trials.pieces].any(axis=1))
     outlook = fit_outlook(trials.quality[usual], chosen[usual], trials.targets[usual])
-    calibrator = Calibrator(_calibration(trials, ridge), elub(chosen, trials.targets), outlook, tails)
+    calibrator = Calibrator(fits[choice](trials), elub(chosen, trials.targets), outlook, tails)
     bounded, stored = np.clip(chosen, *calibrator.bounds), rng.permutation(usual)[:STORED_TRIALS]
     validation = Validation(
         evaluate(bounded, trials.targets),
@@ -207,12 +209,14 @@ def _in_similar_half(trials: HeldOut) -> Bools:
     return kept
 
 
-def _calibration(trials: HeldOut, ridge: float) -> Calibration:
+def _calibration(trials: HeldOut, ridge: float, known: Calibration | None) -> Calibration:
+    if known:
+        return known.rescaled(trials.scores, trials.targets, trials.quality)
     # Its warnings are about a user's own scores. Here the held-out figures tell how it went.
     return Calibration.fit(trials.scores, trials.targets, quality=trials.quality, ridge=ridge, warn=lambda _: None)
 
 
-def _cross_calibrated(trials: HeldOut, folds: list[Ints], ridge: float) -> Floats:
+def _cross_calibrated(trials: HeldOut, folds: list[Ints], fit: Callable[[HeldOut], Calibration]) -> Floats:
     """Each trial's LLR, by a calibration fitted without the speakers of the first fold that holds both of its own."""
     llrs, jobs, waiting = np.zeros(len(trials.targets)), [], np.ones(len(trials.targets), bool)
     for fold in folds:
@@ -223,7 +227,7 @@ def _cross_calibrated(trials: HeldOut, folds: list[Ints], ridge: float) -> Float
             jobs.append((mine, others[:: -(-len(others) // FITTED_TRIALS)]))
 
     def calibrate(job: tuple[Ints, Ints]) -> Floats:
-        return _calibration(trials.take(job[1]), ridge).apply(trials.scores[job[0]], trials.quality[job[0]])
+        return fit(trials.take(job[1])).apply(trials.scores[job[0]], trials.quality[job[0]])
 
     for part, (mine, _) in zip(map_blocks(calibrate, jobs, description="Calibrating"), jobs, strict=True):
         llrs[mine] = part

@@ -8,7 +8,7 @@ import numpy as np
 from samevoice.arrays import Floats, Ints
 from samevoice.backend.calibration import Calibration
 from samevoice.backend.cohort import Items, by_quality
-from samevoice.backend.model import Backend
+from samevoice.backend.fused import AnyBackend
 from samevoice.backend.normalisation import MATCHED_TOP_N, score_trials
 from samevoice.backend.quality import BLOCK_ROWS, quality_cosine
 from samevoice.degradation.conditions import TABLE_1
@@ -60,7 +60,7 @@ class Setting:
 @dataclass(frozen=True)
 class Experiment:
     extractor: Extractor
-    backend: Backend
+    backend: AnyBackend
     recipe: Recipe
     dev: Development
     test: Development

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from samevoice.arrays import Floats, Ints
+from samevoice.backend.fused import AnyBackend, split
 from samevoice.backend.hotelling import MeanShifts, hotelling
-from samevoice.backend.model import Backend
 from samevoice.degradation.conditions import ADDED_NOISES, TABLE_1, Condition
 from samevoice.features.measures import MEASURES
 from samevoice.formats.stored import fingerprint
@@ -156,9 +156,10 @@ def _without_hardest(
     return {method: _measure(llrs[method][kept], data, rest, [POOLED], weights) for method in ("cas", "quality-full")}
 
 
-def _mean_shifts(backend: Backend, data: Development, filled: list[int]) -> MeanShifts:
+def _mean_shifts(backend: AnyBackend, data: Development, filled: list[int]) -> MeanShifts:
     """After LDA and before length normalisation. Small pools support only the leading dimensions."""
-    projected = replace(backend.projection, length_norm=False).apply(data.prints.values)
+    parts = split(backend, data.prints.values)
+    projected = np.hstack([replace(part.projection, length_norm=False).apply(rows) for part, rows in parts])
     pools = [projected[data.labels.conditions == number - 1] for number in filled]
     dim = min(map(len, pools)) - 1
     return hotelling([pool[:, :dim] for pool in pools])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from samevoice.arrays import Ints
-from samevoice.backend.model import Backend
+from samevoice.backend.fused import AnyBackend, scoring_name
 from samevoice.degradation.conditions import TABLE_1
 from samevoice.errors import InputError
 from samevoice.extractors.extractor import Extractor
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Embedder:
     extractor: Extractor
-    backend: Backend
+    backend: AnyBackend
     training_speakers: tuple[str, ...]
 
 
@@ -84,8 +84,7 @@ def run_study(
         claims,
         swept,
         recipe.name,
-        f"{extractor.model.describe()}, {extractor.dim} dimensions, "
-        f"compared by {'PLDA' if backend.plda else 'cosine'} in {compared}",
+        f"{extractor.model.describe()}, {extractor.dim} dimensions, compared by {scoring_name(backend)} in {compared}",
         {"training": embedder.training_speakers} | {name: data.speaker_names for name, data in whole.items()},
         {name: np.bincount(data.labels.conditions, minlength=len(TABLE_1)) for name, data in whole.items()},
         real.top_c,
