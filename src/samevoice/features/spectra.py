@@ -36,7 +36,7 @@ def band_powers(samples: Floats, front_end: FrontEnd) -> tuple[Floats, Floats]:
     if front_end.spectrum == "swlp":
         from samevoice.features.swlp import swlp_power
 
-        for rows, frames in _frames(samples, front_end):
+        for rows, frames in _frames(samples, front_end, np.empty(front_end.n_fft * BLOCK_FRAMES, np.float32)):
             windowed = frames[: front_end.frame_length].T * _window(front_end)
             spectra = swlp_power(windowed, order=front_end.swlp_order, n_fft=front_end.n_fft)
             mel[rows] = spectra @ weights[:, : front_end.n_bands]
@@ -60,11 +60,14 @@ def _powers(samples: Floats, front_end: FrontEnd, weights: Floats) -> Floats:
     powers = np.empty((_frame_count(samples, front_end), weights.shape[1]), np.float32)
     first, second, bins = _transform(front_end)
     weights = weights[bins] / np.bincount(bins).astype(np.float32)[bins, None]
-    for rows, frames in _frames(samples, front_end):
+    # One allocation: the system would take back several smaller ones after each block, and fault them in again.
+    room = np.empty((3, len(bins) * 2 * min(len(powers), BLOCK_FRAMES)), np.float32)
+    for rows, frames in _frames(samples, front_end, room[0]):
         count = frames.shape[1]
-        strands = np.empty((first.shape[1], _STRANDS, count), np.float32)
+        strands, parts = room[1:, : len(bins) * 2 * count].reshape(2, -1, _STRANDS, count)
         np.matmul(first, frames.reshape(-1, _STRANDS, count).swapaxes(0, 1), out=strands.swapaxes(0, 1))
-        parts = second @ strands.reshape(len(second), -1, count)
+        pairs = (len(second), -1, count)
+        parts = np.matmul(second, strands.reshape(pairs), out=parts.reshape(pairs))
         np.square(parts, out=parts)
         spectra = np.add(parts[:, :_STRANDS], parts[:, _STRANDS:], out=strands[: len(second)])
         np.matmul(spectra.reshape(-1, count).T, weights, out=powers[rows])
@@ -97,8 +100,10 @@ def _frame_count(samples: Floats, front_end: FrontEnd) -> int:
     return max(0, 1 + (len(samples) - front_end.frame_length) // (front_end.rate_hz // FRAMES_PER_S))
 
 
-def _frames(samples: Floats, front_end: FrontEnd) -> Iterator[tuple[slice, Floats]]:
+def _frames(samples: Floats, front_end: FrontEnd, room: Floats) -> Iterator[tuple[slice, Floats]]:
     """Blocks with a frame in each column, less its mean and pre-emphasised. A few spare rows fill up the strands.
+
+    Each block overwrites the last, in the flat array `room`.
 
     Frames overlap, so the signal is pre-emphasised once. That leaves only the first sample, which Kaldi takes as its
     own predecessor, to be put right. With a coefficient a, a frame's mean m becomes (1 - a) m, and its pre-emphasised
@@ -112,7 +117,7 @@ def _frames(samples: Floats, front_end: FrontEnd) -> Iterator[tuple[slice, Float
         piece = np.ascontiguousarray(samples[rows.start * hop : (rows.stop - 1) * hop + length], np.float32)
         emphasised = np.zeros((count + len(laps) - 1) * hop, np.float32)
         np.subtract(piece[1:], emphasis * piece[:-1], out=emphasised[1 : len(piece)])
-        hops, frames = emphasised.reshape(-1, hop).T.copy(), np.empty((height, count), np.float32)
+        hops, frames = emphasised.reshape(-1, hop).T.copy(), room[: height * count].reshape(height, count)
         for shift, lap in enumerate(laps):
             frames[lap] = hops[: lap.stop - lap.start, shift : shift + count]
         first, last = piece[: count * hop : hop], piece[length - 1 :: hop]

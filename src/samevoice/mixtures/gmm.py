@@ -113,12 +113,16 @@ class Gmm:
         n_components, dim = self.means.shape
         sums, log_likelihood = np.zeros((n_components, 1 + dim * (2 if squares else 1))), 0.0
         sparse = sums.size >= _SPARSE_SUMS and self._shares_little(frames)
-        size = (8 if sparse else 2) * BLOCK_CELLS // n_components
-        for rows in spans(len(frames), min(max(size, 256), _LONGEST_BLOCK)):
+        size = min(max((8 if sparse else 2) * BLOCK_CELLS // n_components, 256), _LONGEST_BLOCK)
+        room = np.empty(n_components * size, np.float32)  # a new one for each block would be faulted in each time
+        for rows in spans(len(frames), size):
             expanded = expand(frames[rows])
-            posteriors, totals, log_likelihoods = self.share(self.coefficients @ expanded.T, sparse)
+            log_densities = room[: n_components * len(expanded)].reshape(n_components, -1)
+            np.matmul(self.coefficients, expanded.T, out=log_densities)
+            posteriors, totals, log_likelihoods = self.share(log_densities, sparse)
             # Normalising the frames is cheaper than normalising the posteriors, and gives the same product.
-            sums += posteriors @ (expanded[:, : sums.shape[1]] / totals[:, None])
+            expanded /= totals[:, None]
+            sums += posteriors @ expanded[:, : sums.shape[1]]
             log_likelihood += float(log_likelihoods.sum(dtype=np.float64))
         return Statistics(sums, log_likelihood)
 
