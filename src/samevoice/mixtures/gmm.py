@@ -23,7 +23,7 @@ _NEGLIGIBLE = -60.0
 #: Posteriors under 1e-5 of a frame's best may be dropped. Rounding a log density to float32 moves the best as much.
 _PRUNED = -11.5
 #: A sparse product pays from this many sums, and up to this share of posteriors that are left. Speech leaves about 4%.
-_SPARSE_SUMS, _SPARSE_SHARE = 1 << 15, 0.08
+_SPARSE_SUMS, _SPARSE_SHARE = 30_000, 0.08
 #: In frames. Rows whose length is a power of two would compete for the same lines of the cache.
 _LONGEST_BLOCK = 2000
 _SPLIT_DEVIATIONS = 0.25
