@@ -55,12 +55,13 @@ def test_em_never_lowers_its_objective(seed, n_speakers, rank):
     assert gains[0] > 0
 
 
-def test_the_objective_is_the_literal_likelihood_and_prior():
-    vectors, speakers = planted()[2]([1, 2, 3, 4, 2, 3, 5])
+@pytest.mark.parametrize("counts", [[1, 2, 3, 4, 2, 3, 5], [1, 4] + [2, 3] * 25], ids=["few", "many of one size"])
+def test_the_objective_is_the_literal_likelihood_and_prior(counts):
+    vectors, speakers = planted()[2](counts)
     scatter = Scatter.of(vectors, speakers)
     for model, objective in islice(expectation_maximisation(scatter), 3):
         within, between = model.covariances()
-        likelihood = sum(log_density(vectors[speakers == one], model.mean, within, between) for one in range(7))
+        likelihood = sum(log_density(vectors[speakers == one], model.mean, within, between) for one in set(speakers))
         imagined = np.trace(np.linalg.solve(within, np.diag(scatter.within_variances())))
         assert objective == pytest.approx(likelihood - 5 / 2 * (np.linalg.slogdet(within)[1] + imagined))
 
@@ -101,13 +102,20 @@ def test_scores_are_symmetric_and_survive_a_file(options, tmp_path):
     np.testing.assert_array_equal(backend.factors(vectors), (backend.left(vectors), backend.right(vectors)))
 
 
+def test_an_embedding_that_would_overflow_a_score_is_refused():
+    vectors, speakers = planted()[2]([4] * 30)
+    with pytest.raises(InputError, match="absurdly large"):
+        Backend.fit(vectors, speakers, length_norm=False).score(vectors[:1], 1e30 * vectors[:1])
+
+
 def test_statistics_add_over_any_split():
     vectors, speakers = planted()[2]([700, 1, 3000, 2500, 20])
     order = np.random.default_rng(0).permutation(len(vectors))
     first, second = (Scatter.of(vectors[rows] + 1e6, speakers[rows]) for rows in (order[:900], order[900:]))
     groups = [vectors[speakers == one] - vectors[speakers == one].mean(axis=0) for one in range(5)]
-    np.testing.assert_allclose((first + second).within, sum(group.T @ group for group in groups), rtol=1e-6)
-    assert (first + second).counts.tolist() == [700, 1, 3000, 2500, 20]
+    both = Scatter.joined([first, second])
+    np.testing.assert_allclose(both.within, sum(group.T @ group for group in groups), rtol=1e-6)
+    assert both.counts.tolist() == [700, 1, 3000, 2500, 20]
 
 
 def test_the_number_of_workers_changes_nothing():

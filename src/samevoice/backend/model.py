@@ -5,7 +5,7 @@ Every score is `left(references) @ right(probes).T`. For single recordings it is
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,14 +17,16 @@ from samevoice.backend.projection import Projection, with_length
 from samevoice.backend.scatter import Scatter, class_means
 from samevoice.errors import InputError
 from samevoice.parallel import map_blocks, spans
+from samevoice.parallel.threads import serial_blas
 
 Scoring: TypeAlias = Literal["plda", "cosine"]
-Model = TypeVar("Model")
 
 #: Rows transformed at a time: their float64 copies stay in the cache.
-BLOCK_ROWS = 512
+BLOCK_ROWS = 1024
 #: The share of a new domain's excess variance put down to the channel, as in Kaldi's SRE16 recipe.
 WITHIN_SHARE = 0.75
+#: In within-speaker deviations. Not far beyond this, a PLDA score would overflow.
+FARTHEST = 1e12
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,16 @@ class Backend:
         names, classes = as_classes(speakers, len(rows), "speakers")
         if len(names) < 2:
             raise InputError("all the embeddings are of one speaker; give at least two speakers")
-        scatter = Scatter.of(rows, classes)
-        if np.trace(scatter.within) <= 1e-20 * np.vdot(scatter.sums, scatter.sums):
-            raise InputError("no speaker has two different embeddings; give several recordings of some speakers")
-        projection = _serially(lambda: Projection.fit(scatter, lda_dim=lda_dim, wccn=wccn, length_norm=length_norm))
-        if scoring == "cosine":
-            return cls(projection)
-        projected = Scatter.of(rows, classes, through=projection.apply)
-        return cls(projection, _serially(lambda: Plda.fit(projected, rank=plda_rank)).smoothed(smoothing))
+        with serial_blas:  # on a busy machine, threads make small factorisations many times slower
+            if wccn or lda_dim is not None:  # LDA whitens the within-speaker covariance itself, so it includes WCCN
+                scatter = _of_speakers(Scatter.of(rows, classes))
+                projection = Projection.fit(scatter, lda_dim=lda_dim, length_norm=length_norm)
+            else:
+                projection = Projection(rows.mean(axis=0, dtype=np.float64), length_norm=length_norm)
+            if scoring == "cosine":
+                return cls(projection)
+            projected = _of_speakers(Scatter.of(rows, classes, through=projection.apply))
+            return cls(projection, Plda.fit(projected, rank=plda_rank).smoothed(smoothing))
 
     @property
     def dim(self) -> int | None:
@@ -149,7 +153,9 @@ class Backend:
         placed = self.plda.diagonalise(projected)
         if self.kaldi:  # the squared length under the covariance of a mean of `counts` recordings becomes dim
             deviations = np.sqrt(self.plda.psi + 1 / counts)
-            return with_length(placed / deviations, np.sqrt(placed.shape[1])) * deviations
+            placed = with_length(placed / deviations, np.sqrt(placed.shape[1])) * deviations
+        if not np.abs(placed).max() < FARTHEST:
+            raise InputError("an embedding is absurdly large for the PLDA model; use the model of its own extractor")
         return placed
 
     def _left(self, placed: Floats, counts: Floats) -> Floats:
@@ -159,10 +165,10 @@ class Backend:
         return self.plda.right(placed) if self.plda else placed
 
 
-def _serially(fit: Callable[[], Model]) -> Model:
-    """`fit()` with one BLAS thread: on a busy machine, threads make small factorisations many times slower."""
-    (model,) = map_blocks(lambda _: fit(), [None])
-    return model
+def _of_speakers(scatter: Scatter) -> Scatter:
+    if np.trace(scatter.within) <= 1e-20 * np.vdot(scatter.sums, scatter.sums):
+        raise InputError("no speaker has two different embeddings; give several recordings of some speakers")
+    return scatter
 
 
 def _in_blocks(function: Callable[[Floats], Floats], rows: Floats) -> Floats:

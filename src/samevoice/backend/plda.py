@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from samevoice.arrays import Floats
+from samevoice.arrays import Floats, Ints
 from samevoice.backend.scatter import Scatter
 from samevoice.errors import InputError
 
@@ -127,17 +127,21 @@ def expectation_maximisation(scatter: Scatter, *, rank: int | None = None) -> It
     The prior adds `dim` imagined recordings with uncorrelated dimensions to the within-speaker
     covariance, which so stays invertible with few recordings or constant dimensions.
     """
-    dim, n, mean = len(scatter.within), scatter.counts[:, None], scatter.mean
+    dim, mean = len(scatter.within), scatter.mean
     if rank is not None and not 1 <= rank <= dim:
         raise InputError(f"the PLDA rank is {rank} but its input has {dim} dimensions; choose 1 to {dim}")
     variances = scatter.within_variances()
     spread = scatter.within + dim * np.diag(np.where(variances > 0, variances, variances.max() or 1.0))
-    means, n_all, between = scatter.means - mean, scatter.n_rows + dim, scatter.between()
+    n_speakers, n_all, between = len(scatter.counts), scatter.n_rows + dim, scatter.between()
     total = spread + scatter.n_rows * between
-    model = Plda.from_covariances(mean, spread / (n_all - len(n)), between)
-    model = replace(model, psi=np.where(np.arange(dim) < (rank or dim), model.psi, 0.0))
+    model = Plda.from_covariances(mean, spread / (n_all - n_speakers), between)
+    # The speakers' means also hold within-speaker noise. Taking it out saves iterations, but EM never leaves zero.
+    start = np.maximum(model.psi - n_speakers / scatter.n_rows, 0.1 * model.psi)
+    model = replace(model, psi=np.where(np.arange(dim) < (rank or dim), start, 0.0))
+    sizes, speakers_size, n_of_size = np.unique(scatter.counts, return_inverse=True, return_counts=True)
+    means, size_of = _condensed(scatter.means - mean, speakers_size)
+    n = sizes[size_of, None]
     sums = n * means
-    sizes, size_of, n_of_size = np.unique(scatter.counts, return_inverse=True, return_counts=True)
     while True:
         # E step. Here F = sqrt(psi), and a speaker's y given n recordings of mean u is N(y, uncertainty).
         psi = model.psi[: model.rank]
@@ -150,7 +154,26 @@ def expectation_maximisation(scatter: Scatter, *, rank: int | None = None) -> It
         squares = np.vdot(total @ model.transform, model.transform) - np.vdot(reading, cross)
         yield model, 0.5 * float(log_determinants - squares - scatter.n_rows * dim * np.log(2 * np.pi))
         # M step. Rescaling F by the second moment of y (minimum divergence) speeds it up a great deal.
-        moment = (y.T @ y + np.diag(n_of_size @ uncertainty)) / len(n)
+        moment = (y.T @ y + np.diag(n_of_size @ uncertainty)) / n_speakers
         y *= np.sqrt(n)
         factors = np.linalg.solve(y.T @ y + np.diag((n_of_size * sizes) @ uncertainty), cross.T).T
         model = Plda.from_covariances(mean, (total - factors @ cross.T) / n_all, factors @ moment @ factors.T)
+
+
+def _condensed(means: Floats, groups: Ints) -> tuple[Floats, Ints]:
+    """Fewer rows with the same sum of outer products in each group, and their groups.
+
+    EM sees no more than that of the speakers with one number of recordings, so `dim` rows can stand for any number.
+    """
+    dim = means.shape[1]
+    large = np.bincount(groups) > 4 * dim
+    rows, row_groups = [means[~large[groups]]], [groups[~large[groups]]]
+    for group in np.flatnonzero(large):
+        alike = means[groups == group]
+        products = alike.T @ alike
+        scales = np.sqrt(np.diag(products))  # taken out, so that small columns keep their digits
+        scales[scales == 0] = 1.0
+        values, axes = np.linalg.eigh(products / np.outer(scales, scales))
+        rows.append((axes * np.sqrt(np.maximum(values, 0))).T * scales)
+        row_groups.append(np.full(dim, group))
+    return np.vstack(rows), np.concatenate(row_groups)

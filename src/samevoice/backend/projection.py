@@ -25,12 +25,8 @@ class Projection:
     length_norm: bool = True
 
     @classmethod
-    def fit(
-        cls, scatter: Scatter, *, lda_dim: int | None = None, wccn: bool = True, length_norm: bool = True
-    ) -> "Projection":
-        """Fit to the statistics of speakers. LDA whitens the within-speaker covariance itself, so it includes WCCN."""
-        if lda_dim is None and not wccn:
-            return cls(scatter.mean, length_norm=length_norm)
+    def fit(cls, scatter: Scatter, *, lda_dim: int | None = None, length_norm: bool = True) -> "Projection":
+        """Fit WCCN, and perhaps LDA after it, to the statistics of speakers."""
         matrix = scatter.whitening()
         if lda_dim is not None:
             most = min(len(scatter.counts) - 1, matrix.shape[1])

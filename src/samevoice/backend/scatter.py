@@ -1,14 +1,13 @@
 """Statistics of labelled vectors, which add over blocks, and the covariances that follow from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 
 import numpy as np
 
 from samevoice.arrays import Floats, Ints
 from samevoice.parallel import map_blocks, spans
+from samevoice.parallel.threads import serial_blas
 
 BLOCK_ROWS = 1024
 #: A column's variance within classes counts as at least this share of its whole variance.
@@ -22,7 +21,7 @@ def class_sums(vectors: Floats, classes: Ints) -> tuple[Ints, Ints, Floats]:
     order = np.argsort(classes, kind="stable")
     found, starts, counts = np.unique(classes[order], return_index=True, return_counts=True)
     sums = np.empty((len(found), vectors.shape[1]))
-    for count in np.unique(counts):  # classes of one size are summed together: far faster than reduceat
+    for count in set(counts.tolist()):  # classes of one size are summed together: far faster than reduceat
         alike = counts == count
         sums[alike] = vectors[order[starts[alike, None] + np.arange(count)]].sum(axis=1, dtype=np.float64)
     return found, counts, sums
@@ -49,13 +48,8 @@ class Scatter:
         order = np.argsort(classes, kind="stable")
         blocks = [order[span] for span in spans(len(order), BLOCK_ROWS)]
         parts = map_blocks(lambda rows: cls._of_block(through(vectors[rows]), classes[rows]), blocks)
-        # Adding in pairs, like a binary counter, keeps the time near linear in the number of classes.
-        stack: list[Scatter] = []
-        for number, part in enumerate(parts, 1):
-            stack.append(part)
-            for _ in range((number & -number).bit_length() - 1):
-                stack.append(stack.pop(-2) + stack.pop())
-        return reduce(add, stack)
+        with serial_blas:
+            return cls.joined(parts)
 
     @classmethod
     def _of_block(cls, vectors: Floats, classes: Ints) -> "Scatter":
@@ -64,18 +58,23 @@ class Scatter:
         np.subtract(vectors, centred, out=centred)
         return cls(found, counts, sums, centred.T @ centred)
 
-    def __add__(self, other: "Scatter") -> "Scatter":
-        classes = np.union1d(self.classes, other.classes)
-        counts, sums = np.zeros(len(classes), np.int64), np.zeros((len(classes), len(self.within)))
-        for part in (self, other):
-            rows = np.searchsorted(classes, part.classes)
-            counts[rows] += part.counts
-            sums[rows] += part.sums
-        # A class in both parts gains the scatter between its two means (Chan, Golub and LeVeque's update).
-        _, mine, theirs = np.intersect1d(self.classes, other.classes, assume_unique=True, return_indices=True)
-        m, n = self.counts[mine, None], other.counts[theirs, None]
-        gaps = (self.sums[mine] / m - other.sums[theirs] / n) * np.sqrt(m * n / (m + n))
-        return Scatter(classes, counts, sums, self.within + other.within + gaps.T @ gaps)
+    @classmethod
+    def joined(cls, parts: Iterable["Scatter"]) -> "Scatter":
+        """The statistics of the rows of all `parts`."""
+        within, listed = np.zeros(()), []
+        for part in parts:
+            within = within + part.within
+            listed.append((part.classes, part.counts, part.sums))
+        classes, counts, sums = (np.concatenate(column) for column in zip(*listed, strict=True))
+        del listed
+        found, n_parts, totals = class_sums(sums, classes)
+        which = np.searchsorted(found, classes)
+        sizes = np.bincount(which, counts).astype(np.int64)
+        # A class in several parts gains the scatter between their means (Chan, Golub and LeVeque's update).
+        split = np.flatnonzero(n_parts[which] > 1)
+        n = counts[split, None]
+        gaps = (sums[split] / n - totals[which[split]] / sizes[which[split], None]) * np.sqrt(n)
+        return cls(found, sizes, totals, within + gaps.T @ gaps)
 
     @property
     def n_rows(self) -> int:

@@ -71,8 +71,7 @@ def train_backend(
     with about(data.name):
         backend = replace(fit(data.vectors, classes, lda_dim=lda_dim), fingerprint=data.fingerprint)
     backend = adapted(backend, adapt, data, output)
-    rng = np.random.default_rng(seed)
-    held_out = _validate(fit, data.vectors, classes, data.sessions, lda_dim, rng) if validate else None
+    held_out = _validate(fit, data.vectors, classes, data.sessions, lda_dim, seed) if validate else None
     save_model(output, backend)
     if held_out and held_out.backend.eer > held_out.cosine.eer:
         logging.getLogger(__name__).warning(
@@ -88,9 +87,9 @@ def _validate(
     classes: Ints,
     sessions: Texts | None,
     lda_dim: int | None,
-    rng: np.random.Generator,
+    seed: int,
 ) -> HeldOut | None:
-    counts = np.bincount(classes)
+    rng, counts = np.random.default_rng(seed), np.bincount(classes)
     candidates = np.flatnonzero(counts > 1)
     n_held = min(int(HELD_OUT_SHARE * len(candidates)), MOST_HELD_OUT)
     if n_held < FEWEST_HELD_OUT:
