@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from samevoice import Backend, InputError, evaluate, workers
 from samevoice.backend.cohort import Items
 from samevoice.backend.kernel import pair_scores
-from samevoice.backend.normalisation import NORMS, WHOLE, score_trials
+from samevoice.backend.normalisation import NORMS, WHOLE, score_trials, top_moments
 from samevoice.backend.quality import QualityModel, symmetric_kl
 
 TOP_N, TOP_C = 6, 15
@@ -72,11 +72,30 @@ def literal(norm, items, cohort, r, p):
 @pytest.mark.parametrize("norm", NORMS)
 def test_every_norm_matches_its_literal_version(norm, known, monkeypatch):
     monkeypatch.setattr("samevoice.backend.kernel.BLOCK_SCORES", 1)
+    monkeypatch.setattr("samevoice.backend.kernel.MAX_BLOCK_SCORES", 1)
     items, cohort = make(70, 3, 1, known), make(60, 0, 2, known)
     reference, probe = np.random.default_rng(3).integers(70, size=(2, 40))
     expected = [literal(norm, items, cohort, *pair) for pair in zip(reference, probe, strict=True)]
     found = score_trials(items, reference, probe, cohort=cohort, norm=norm, **sizes(norm)).scores
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+
+
+@given(st.integers(2, 300), st.floats(-4, 4), st.sampled_from([np.float32, np.float64]), st.sampled_from([0, 6]))
+def test_the_top_scores_are_found_whatever_their_signs(top_n, shift, dtype, digits):
+    scores = (np.random.default_rng(top_n).normal(size=(4, 300)) + shift).round(digits).astype(dtype)  # ties and -0
+    scores[0, :250] = -np.inf
+    tops = [np.sort(row[np.isfinite(row)])[-top_n:].astype(float) for row in scores]
+    mean, deviation = top_moments(scores, top_n)
+    assert mean == pytest.approx([top.mean() for top in tops], abs=1e-12)
+    assert deviation == pytest.approx([max(top.std(), 1e-6) for top in tops])
+
+
+@pytest.mark.parametrize("norm", ["s", "as"])
+def test_a_cohort_of_only_the_trials_two_speakers_is_refused(norm):
+    items = replace(make(2, 0, 1), speakers=np.arange(2))
+    cohort = replace(make(20, 0, 2), speakers=np.arange(20) % 2)
+    with pytest.raises(InputError, match="under 2 cohort entries"):
+        score_trials(items, [0], [1], cohort=cohort, norm=norm, **sizes(norm))
 
 
 @pytest.mark.parametrize("norm", ["oracle", "quality"])

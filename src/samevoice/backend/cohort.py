@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from samevoice.arrays import Floats, Ints
 from samevoice.backend.checks import as_labels, as_rows
+from samevoice.backend.fused import AnyBackend
 from samevoice.backend.kernel import row_blocks
-from samevoice.backend.model import Backend
 from samevoice.backend.quality import divergence_factors
 from samevoice.errors import InputError
 from samevoice.parallel import map_blocks
@@ -34,7 +34,7 @@ class Items:
     @classmethod
     def of(
         cls,
-        backend: Backend,
+        backend: AnyBackend,
         vectors: ArrayLike,
         *,
         log_quality: ArrayLike | None = None,
@@ -122,31 +122,37 @@ def by_quality(items: Items, cohort: Items, top_c: int) -> Selection:
     log_quality = items.log_quality
     if log_quality is None or cohort.log_quality is None or log_quality.shape[1] != cohort.log_quality.shape[1]:
         raise InputError("quality-matched cohorts need quality vectors from one model for the trials and the cohort")
-    right = divergence_factors(cohort.log_quality)[1]
-    return _nearest(lambda span: divergence_factors(log_quality[span])[0] @ right.T, Overlap.of(items, cohort), top_c)
+    columns = np.ascontiguousarray(divergence_factors(cohort.log_quality)[1].T)
+    return _nearest(lambda span: divergence_factors(log_quality[span])[0] @ columns, Overlap.of(items, cohort), top_c)
 
 
 def by_score(items: Items, cohort: Items, top_n: int) -> Selection:
     """The `top_n` cohort rows that score highest."""
-    return _nearest(
-        lambda span: np.negative(items.left[span] @ cohort.right.T, dtype=np.float64), Overlap.of(items, cohort), top_n
-    )
+    columns = np.ascontiguousarray(-cohort.right.T)
+    return _nearest(lambda span: (items.left[span] @ columns).astype(np.float64), Overlap.of(items, cohort), top_n)
 
 
 def by_condition(items: Items, cohort: Items) -> Selection:
     """The cohort rows with the same condition label: the paper's oracle."""
     if items.conditions is None or cohort.conditions is None:
         raise InputError("oracle cohorts need `conditions` for the trials' embeddings and the cohort's; add them")
-    names, codes, counts = np.unique(cohort.conditions, return_inverse=True, return_counts=True)
+    names, codes = np.unique(cohort.conditions, return_inverse=True)
     wanted = _codes(items.conditions, names)
     if wanted.min() < 0:
         raise InputError(
             f"the cohort has no embedding of condition '{items.conditions[wanted.argmin()]}'; "
             "add some, or use the norm `quality`"
         )
-    lists = np.full((len(names), counts.max()), len(cohort))
-    lists[np.arange(counts.max()) < counts[:, None]] = np.argsort(codes, kind="stable")
+    lists = rows_by_code(codes)
     return Selection(lists, wanted, lists.shape[1])
+
+
+def rows_by_code(codes: Ints) -> Ints:
+    """For each of the numbers 0, 1, ... the rows that have it as their code, padded with `len(codes)`."""
+    counts = np.bincount(codes)
+    lists = np.full((len(counts), counts.max()), len(codes))
+    lists[np.arange(counts.max()) < counts[:, None]] = np.argsort(codes, kind="stable")
+    return lists
 
 
 def _nearest(distances_of: Callable[[slice], Floats], overlap: Overlap, size: int) -> Selection:

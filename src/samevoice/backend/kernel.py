@@ -7,12 +7,13 @@ from samevoice.parallel import map_blocks, spans
 
 #: A matrix product makes about this many scores in the time that gathering two rows makes one.
 DENSE_GAIN = 30
-#: Scores in one block of a product, and the fewest rows for which BLAS is near its best.
+#: Scores in one block of a product: they stay in the cache.
 BLOCK_SCORES = 1 << 21
-MIN_BLOCK_ROWS = 32
-#: Pairs gathered at a time: their rows stay in the cache.
-GATHERED_PAIRS = 256
-PAIRS_A_TASK = 1 << 15
+#: BLAS copies the right side for each block, which pays only from this many rows. Wide blocks get them, up to a size.
+BEST_BLOCK_ROWS, MAX_BLOCK_SCORES, MIN_BLOCK_ROWS = 256, 1 << 24, 32
+#: Pairs gathered at a time: their rows stay in the cache, and threads seldom wait for the interpreter.
+GATHERED_PAIRS = 1024
+PAIRS_A_TASK = 1 << 17
 
 
 def compact(indices: Ints, size: int) -> tuple[Ints, Ints]:
@@ -24,7 +25,8 @@ def compact(indices: Ints, size: int) -> tuple[Ints, Ints]:
 
 def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
     """Spans of rows for a product with `n_columns` columns."""
-    return spans(n_rows, max(BLOCK_SCORES // n_columns, MIN_BLOCK_ROWS))
+    wide = min(BEST_BLOCK_ROWS, MAX_BLOCK_SCORES // n_columns)
+    return spans(n_rows, max(BLOCK_SCORES // n_columns, wide, MIN_BLOCK_ROWS))
 
 
 def members(rows: Ints, blocks: list[slice]) -> list[tuple[slice, Ints]]:
@@ -40,9 +42,11 @@ def pair_scores(left: Floats, right: Floats, reference: Ints, probe: Ints) -> Fl
     (rows, row_of), (columns, column_of) = compact(reference, len(left)), compact(probe, len(right))
 
     def by_gathering(task: slice) -> None:
-        references, probes, out = reference[task], probe[task], scores[task]
+        order = np.argsort(reference[task])  # so that only the probes' rows come from all over the memory
+        references, probes, out = reference[task][order], probe[task][order], np.empty(len(order))
         for span in spans(len(out), GATHERED_PAIRS):
             out[span] = np.vecdot(left[references[span]], right[probes[span]])
+        scores[task][order] = out
 
     def by_product(block: tuple[slice, Ints], probes: Floats) -> None:
         span, trials = block

@@ -4,15 +4,27 @@ A cohort row and a probe are single recordings, whose score is symmetric. So bot
 are scored against the cohort by the same product, once for each recording.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from samevoice.arrays import Floats, Ints
-from samevoice.backend.cohort import STRANGER, Items, Overlap, Selection, by_condition, by_quality, by_score
-from samevoice.backend.kernel import compact, members, pair_scores, row_blocks
+from samevoice.backend.cohort import (
+    STRANGER,
+    Items,
+    Overlap,
+    Selection,
+    by_condition,
+    by_quality,
+    by_score,
+    rows_by_code,
+)
+from samevoice.backend.kernel import BEST_BLOCK_ROWS, compact, members, pair_scores, row_blocks
+from samevoice.backend.scatter import Scatter
 from samevoice.errors import InputError
 from samevoice.parallel import map_blocks, spans
 
@@ -27,6 +39,12 @@ TOP_N, MATCHED_TOP_N = 300, 50
 DEVIATION_FLOOR = 1e-6
 #: Cohort scores gathered at a time.
 GATHERED_SCORES = 1 << 17
+_DESCRIPTION = "Scoring the cohort"
+_TOO_FEW = "a trial has under 2 cohort entries besides its own speakers; add other speakers"
+
+Moments: TypeAlias = tuple[Floats, Floats]
+#: Gives the moments of some cases, from their rows in a block of scores, their items, and their other sides' items.
+_OfCases: TypeAlias = Callable[[Ints, Ints, Ints], Moments]
 
 
 @dataclass(frozen=True)
@@ -94,7 +112,7 @@ def score_trials(
         scores = of_reference.standardise(raw)
         if norm != "zt":
             return TrialScores(scores, raw, of_reference)
-        of_probe = replace(meeting, z_norm=_among_themselves(cohort)).statistics(probes, references)
+        of_probe = meeting.standardised(_among_themselves(cohort)).statistics(probes, references)
         return TrialScores(of_probe.standardise(scores), raw, of_reference, of_probe)
     both = meeting.statistics(np.concatenate([references, probes]), np.concatenate([probes, references]))
     of_reference, of_probe = map(Statistics, both.mean.reshape(2, -1), both.deviation.reshape(2, -1))
@@ -157,31 +175,49 @@ class _Meeting:
     selection: Selection | None = None
     #: Whether a side meets the rows chosen for the other side, rather than its own.
     crossed: bool = True
-    #: Standardises each cohort row's scores first.
-    z_norm: Statistics | None = None
+
+    def standardised(self, of_cohort: Statistics) -> "_Meeting":
+        """The meeting in which each cohort row's scores are standardised first. That takes one more column."""
+        right = np.column_stack([self.right, -of_cohort.mean]) / of_cohort.deviation[:, None]
+        left = np.column_stack([self.left, np.ones(len(self.left), np.float32)])
+        return replace(self, left=left, right=right.astype(np.float32))
 
     def statistics(self, side: Ints, other: Ints) -> Statistics:
         """The statistics of the items `side` in trials with the items `other`. Equal cases are worked out once."""
         rows, row_of = compact(side, len(self.left))
-        alone = self.selection is None and (self.overlap.items == STRANGER).all()
-        side, other, case_of = (rows, rows, row_of) if alone else self._cases(side, other)
-        moments = np.empty((2, len(side)))
+        if self.selection is None and (self.overlap.items == STRANGER).all():
+            return Statistics(*self._alone(rows).take(row_of, axis=1))
+        side, other, case_of = self._cases(side, other)
+        row_of, moments = compact(side, len(self.left))[1], np.empty((2, len(side)))
+        prepare = self._selected if self.selection else self._highest if self.top_n < len(self.right) else self._whole
 
         def work(block: tuple[slice, Ints]) -> None:
             span, cases = block
-            scores = self._scores(rows[span])
-            if alone:
-                moments[:, span] = top_moments(scores[:, :-1], self.top_n)
-                return
-            width = self.selection.size if self.selection else len(self.right)
+            of_cases, width = prepare(self._scores(rows[span]))
             for part in spans(len(cases), max(GATHERED_SCORES // width, 1)):
                 some = cases[part]
-                met = self._met(scores, np.searchsorted(rows[span], side[some]), side[some], other[some])
-                moments[:, some] = top_moments(met, self.top_n)
+                moments[:, some] = of_cases(row_of[some] - span.start, side[some], other[some])
 
-        blocks = members(compact(side, len(self.left))[1], row_blocks(len(rows), len(self.right)))
-        list(map_blocks(work, blocks, description="Scoring the cohort"))
+        list(map_blocks(work, members(row_of, row_blocks(len(rows), len(self.right))), description=_DESCRIPTION))
         return Statistics(moments[0, case_of], moments[1, case_of])
+
+    def _alone(self, rows: Ints) -> Floats:
+        """The moments (2, len(rows)) of items whose cohort is the same in every trial."""
+
+        def of_top(span: slice) -> Moments:
+            return top_moments(self.left[rows[span]] @ self._columns, self.top_n)
+
+        def of_all(span: slice, scatter: Scatter) -> Moments:
+            # Scores are linear in the cohort's rows, so their moments follow from the rows' mean and covariance.
+            left = self.left[rows[span]].astype(np.float64)
+            return left @ scatter.mean, _deviation(np.vecdot(left @ scatter.within, left) / scatter.n_rows)
+
+        if self.top_n < len(self.right):
+            parts = map_blocks(of_top, row_blocks(len(rows), len(self.right)), description=_DESCRIPTION)
+        else:
+            scatter = Scatter.of(self.right, np.zeros(len(self.right), int))
+            parts = map_blocks(of_all, spans(len(rows), BEST_BLOCK_ROWS), scatter, description=_DESCRIPTION)
+        return np.hstack(list(parts))
 
     def _cases(self, side: Ints, other: Ints) -> tuple[Ints, Ints, Ints | slice]:
         """One trial for each set that must have equal statistics, and the set of each trial."""
@@ -194,40 +230,103 @@ class _Meeting:
         cases, case_of = np.unique(side.astype(np.int64) * len(examples) + kind_of[other], return_inverse=True)
         return cases // len(examples), examples[cases % len(examples)], case_of
 
+    @cached_property
+    def _columns(self) -> Floats:
+        """The cohort in the order in which BLAS copies it fastest."""
+        return np.ascontiguousarray(self.right.T)
+
+    @cached_property
+    def _speakers_rows(self) -> Ints:
+        """Each speaker's cohort rows, and last those of a STRANGER, who has only padding."""
+        return np.pad(rows_by_code(self.overlap.cohort), ((0, 1), (0, 0)), constant_values=len(self.right))
+
     def _scores(self, rows: Ints) -> Floats:
-        """Scores against the cohort, -inf for an item's own speaker and in a last column that pads selections."""
+        """Scores against the cohort, -inf for an item's own speaker and in a last column that pads lists of rows."""
         padded = np.empty((len(rows), len(self.right) + 1), np.float32)
-        scores = np.matmul(self.left[rows], self.right.T, out=padded[:, :-1])
-        if self.z_norm:
-            scores[:] = self.z_norm.standardise(scores)
-        self.overlap.hide_own(scores, rows, -np.inf)
+        self.overlap.hide_own(np.matmul(self.left[rows], self._columns, out=padded[:, :-1]), rows, -np.inf)
         padded[:, -1] = -np.inf
         return padded
 
-    def _met(self, scores: Floats, places: Ints, side: Ints, other: Ints) -> Floats:
-        """For each case, the cohort scores that count, from row `places[i]` of `scores`."""
-        if self.selection is None:
-            met = scores[places, :-1]
-            self.overlap.hide_own(met, other, -np.inf)
-            return met
-        chooser = other if self.crossed else side
-        columns = self.selection.without(chooser, side, other, self.overlap)
-        return scores.ravel().take(columns + (places * scores.shape[1])[:, None])
+    # Each of the next three takes a block of `_scores`. It also returns the number of scores that a case gathers.
+
+    def _selected(self, scores: Floats) -> tuple[_OfCases, int]:
+        selection = self.selection
+        assert selection is not None
+
+        def of_cases(places: Ints, side: Ints, other: Ints) -> Moments:
+            columns = selection.without(other if self.crossed else side, side, other, self.overlap)
+            return top_moments(scores.take(columns + places[:, None] * np.intp(scores.shape[1])), self.top_n)
+
+        return of_cases, selection.size
+
+    def _highest(self, scores: Floats) -> tuple[_OfCases, int]:
+        """Keeps so many scores that `top_n` are left without those of any one speaker."""
+        width = min(self.top_n + self._speakers_rows.shape[1], len(self.right))
+        columns = np.argpartition(scores[:, :-1], -width, axis=1)[:, -width:]
+        highest, speakers = np.take_along_axis(scores, columns, axis=1), self.overlap.cohort[columns]
+
+        def of_cases(places: Ints, _side: Ints, other: Ints) -> Moments:
+            met = highest[places]
+            np.putmask(met, speakers[places] == self.overlap.items[other, None], -np.inf)
+            return top_moments(met, self.top_n)
+
+        return of_cases, width
+
+    def _whole(self, scores: Floats) -> tuple[_OfCases, int]:
+        """Sums each row once. A case takes the share of the other side's speaker out of the sums."""
+        centred, means, counts = _centred(scores)
+        squares = np.vecdot(centred, centred)
+
+        def of_cases(places: Ints, _side: Ints, other: Ints) -> Moments:
+            theirs = places[:, None], self._speakers_rows[self.overlap.items[other]]
+            dropped, n = centred[theirs], counts[places] - np.isfinite(scores[theirs]).sum(axis=1)
+            if n.min() < 2:
+                raise InputError(_TOO_FEW)
+            shift = -dropped.sum(axis=1) / n
+            return means[places] + shift, _deviation((squares[places] - np.vecdot(dropped, dropped)) / n - shift**2)
+
+        return of_cases, self._speakers_rows.shape[1]
 
 
-def top_moments(scores: Floats, top_n: int) -> tuple[Floats, Floats]:
-    """The mean and deviation of the `top_n` highest finite scores of each row. Reorders `scores`."""
-    if top_n < scores.shape[1]:
-        scores.partition(-top_n, axis=1)
-    top = scores[:, -top_n:].astype(np.float64)
-    counts, hidden = np.full(len(top), top.shape[1]), np.isinf(top)
+def top_moments(scores: Floats, top_n: int) -> Moments:
+    """The mean and deviation of the `top_n` highest finite scores of each row. Overwrites `scores`."""
+    centred, means, counts = _centred(_top(scores, top_n))
+    return means, _deviation(np.vecdot(centred, centred) / counts)
+
+
+def _top(scores: Floats, top_n: int) -> Floats:
+    """The `top_n` highest scores of each row, in any order.
+
+    NumPy partitions integers over twice as fast as floats. Read as signed integers, the bits of positive floats keep
+    their order and lie above all others. So that finds the top if it is positive. If it is not, read them as unsigned:
+    the positive ones come first, and then the negative ones from the highest down.
+    """
+    if top_n >= scores.shape[1]:
+        return scores
+    bits = scores.view(f"i{scores.itemsize}")
+    bits.partition(-top_n, axis=1)
+    top, negative = scores[:, -top_n:], np.flatnonzero(bits[:, -top_n] < 0)
+    if len(negative):
+        again = bits[negative].view(f"u{scores.itemsize}")
+        again.partition(top_n - 1, axis=1)
+        top[negative] = again[:, :top_n].view(scores.dtype)
+    return top
+
+
+def _centred(scores: Floats) -> tuple[Floats, Floats, Ints]:
+    """Each row less the mean of its finite scores, in float64 with 0 for the others; those means; and their counts."""
+    centred, counts, hidden = scores.astype(np.float64), np.full(len(scores), scores.shape[1]), np.isinf(scores)
     if short := hidden.any():
         counts -= hidden.sum(axis=1)
         if counts.min() < 2:
-            raise InputError("a trial has under 2 cohort entries besides its own speakers; add other speakers")
-        top[hidden] = 0.0
-    mean = np.einsum("ij->i", top) / counts
-    top -= mean[:, None]
+            raise InputError(_TOO_FEW)
+        centred[hidden] = 0.0
+    means = np.einsum("ij->i", centred) / counts
+    centred -= means[:, None]
     if short:
-        top[hidden] = 0.0
-    return mean, np.maximum(np.sqrt(np.einsum("ij,ij->i", top, top) / counts), DEVIATION_FLOOR)
+        centred[hidden] = 0.0
+    return centred, means, counts
+
+
+def _deviation(variance: Floats) -> Floats:
+    return np.sqrt(np.maximum(variance, DEVIATION_FLOOR**2))

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from samevoice.backend.model import Backend
+from samevoice.backend.fused import AnyBackend
 from samevoice.errors import InputError, about
 from samevoice.formats.embeddings import Embeddings, as_texts, read_embeddings
 from samevoice.formats.output import PathLike, check_output
+
+Scorer = TypeVar("Scorer", bound=AnyBackend)
 
 
 def read_inputs(paths: PathLike | Sequence[PathLike], output: PathLike) -> Embeddings:
@@ -53,11 +55,11 @@ def require_labels(embeddings: Embeddings, field: str, purpose: str) -> Any:
     return labels
 
 
-def adapted(backend: Backend, path: PathLike | None, like: Embeddings, output: PathLike) -> Backend:
+def adapted(backend: Scorer, path: PathLike | None, like: Embeddings, output: PathLike) -> Scorer:
     """`backend` adapted to the unlabelled embeddings at `path`, if there is one."""
     if path is None:
         return backend
     unlabelled = read_inputs(path, output)
     unlabelled.check_like(like)
     with about(path):
-        return backend.adapt(unlabelled.vectors)
+        return cast(Scorer, backend.adapt(unlabelled.vectors))

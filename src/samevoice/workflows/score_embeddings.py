@@ -2,8 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from samevoice.arrays import Floats, Ints
 from samevoice.backend.cohort import Items
+from samevoice.backend.fused import AnyBackend
 from samevoice.backend.kernel import compact
 from samevoice.backend.model import Backend
 from samevoice.backend.normalisation import Norm, TrialScores, score_trials
@@ -26,6 +28,7 @@ from samevoice.formats.output import PathLike, check_output
 from samevoice.formats.stored import load_model, stored_kind
 from samevoice.formats.trials import TrialList, read_trials, write_scores
 from samevoice.metrics.summary import evaluate
+from samevoice.parallel import map_blocks
 from samevoice.workflows.embedding_inputs import adapted, read_inputs, require_labels, with_labels
 
 if TYPE_CHECKING:
@@ -85,7 +88,7 @@ def score_embeddings(
             raise InputError(f"--{name} applies only to normalisation; give the cohort's embeddings with --cohort")
     check_output(output, [trials, system, enrol, speakers, conditions, *(model_files(kaldi) if kaldi else ())])
 
-    trial_list, data = read_trials(trials), read_inputs(embeddings, output)
+    trial_list, data = _read_both(trials, embeddings, output)
     whole = None
     if system is not None:
         backend, whole = _load_scorer(system, output)
@@ -119,7 +122,16 @@ def score_embeddings(
     return result.scores
 
 
-def _load_scorer(system: PathLike, output: PathLike) -> tuple[Backend, "System | None"]:
+def _read_both(
+    trials: PathLike, embeddings: PathLike | Sequence[PathLike], output: PathLike
+) -> tuple[TrialList, Embeddings]:
+    """The trials and the embeddings, read side by side."""
+    readers: list[Callable[[], Any]] = [partial(read_trials, trials), partial(read_inputs, embeddings, output)]
+    trial_list, data = map_blocks(lambda read: read(), readers)
+    return trial_list, data
+
+
+def _load_scorer(system: PathLike, output: PathLike) -> tuple[AnyBackend, "System | None"]:
     """A Backend file's Backend, or a System's, with the System."""
     if Path(system).is_file() and stored_kind(system) != "System":
         return load_model(system, Backend), None
@@ -169,9 +181,10 @@ class _Sides:
         model_of = np.repeat(np.arange(len(lists)), list(map(len, lists)))
         return cls(recordings, as_reference[trials.reference], as_probe[trials.probe], rows[len(names) :], model_of)
 
-    def items(self, backend: Backend, log_quality: Floats | None = None) -> Items:
+    def items(self, backend: AnyBackend, log_quality: Floats | None = None) -> Items:
         data = self.recordings
-        items = Items.of(backend, data.vectors, log_quality=log_quality)
+        with about(data.name):
+            items = Items.of(backend, data.vectors, log_quality=log_quality)
         if len(self.enrolled):
             models = backend.left(data.vectors[self.enrolled], self.model_of)
             items = replace(items, left=np.vstack([items.left, models]))
@@ -212,7 +225,7 @@ def _pooled_quality(log_quality: Floats, groups: Ints) -> Floats:
 
 
 def _with_cohort(
-    backend: Backend, sides: _Sides, pool: Embeddings, norm: Norm | None, means: bool
+    backend: AnyBackend, sides: _Sides, pool: Embeddings, norm: Norm | None, means: bool
 ) -> tuple[Items, Items]:
     """The sides and the cohort, each with the labels and the quality vectors that `norm` needs."""
     data = sides.recordings
@@ -246,7 +259,8 @@ def _with_cohort(
     )
     if speakers is None or data.speakers is None:
         _warn_if_shared(data, pool)
-    return items, Items.of(backend, vectors, log_quality=pool_quality, conditions=conditions, speakers=speakers)
+    with about(pool.name):
+        return items, Items.of(backend, vectors, log_quality=pool_quality, conditions=conditions, speakers=speakers)
 
 
 def _quality_input(embeddings: Embeddings, timed: bool) -> Floats:
