@@ -83,8 +83,16 @@ def test_a_text_archive_may_start_with_a_byte_order_mark(tmp_path):
 def test_a_script_file_keeps_its_order_and_finds_archives_beside_it(tmp_path):
     (tmp_path / "one two.ark").write_bytes(binary("a", [1, 2]) + binary("c", [5, 6]))
     (tmp_path / "b.vec").write_text(" [ 3 4 ]\n")
-    found = read(tmp_path, "e.scp", b"\xef\xbb\xbfa one two.ark:2\r\n\r\nb\tb.vec\nc one two.ark:22\n")
+    found = read(tmp_path, "e.scp", b"\xef\xbb\xbfa one two.ark:2\r\n\r\nb\tb.vec\rc one two.ark:22\n")
     assert (found.ids.tolist(), found.vectors.tolist()) == (["a", "b", "c"], [[1, 2], [3, 4], [5, 6]])
+
+
+@pytest.mark.parametrize("name", ["e.npz", "e.ark", "e.scp"])
+def test_a_file_past_the_limit_is_refused(name, tmp_path, monkeypatch):
+    write_embeddings(tmp_path / name, Embeddings(IDS, VECTORS))
+    monkeypatch.setattr("samevoice.formats.npz.MAX_BYTES", VECTORS.nbytes - 1)
+    with pytest.raises(InputError, match="over the limit"):
+        read_embeddings(tmp_path / name)
 
 
 def test_a_command_in_a_script_file_is_not_run(tmp_path):
@@ -128,7 +136,7 @@ REFUSALS = [
     ("e.scp", b"a missing.ark:2", "missing.ark, which is not a file"),
     ("e.ark", b"a [ 1 2\n 3 4 ]\n", r"shape \(2, 2\)"),
     ("e.ark", b"a [\n" + b" 1 2\n" * 2**16, "too long for a vector"),
-    ("e.ark", binary("a", [1, 2]) + bytes(99), "after entry 'a'"),
+    ("e.ark", binary("a", [1, 2]) + bytes(99), "follows entry 'a'"),
     ("e.ark", b"\xe9 [ 1 2 ]", "id that is not UTF-8"),
     ("e.scp", b"a", "line 1"),
     ("e.scp", "a e.ark:2".encode("utf-16"), "line 1 .* UTF-8"),
@@ -143,7 +151,6 @@ REFUSALS = [
     ("e.npz", zipped(npy_header((0,)), zipfile.ZIP_BZIP2), "another method"),
     ("e.npz", zipped(b"\x93NUMPY\4\0"), "format 4.0.*upgrade"),
     ("e.npz", npz(ids=np.uint32([97, 98, 0x110000]).view("U1"), vectors=VECTORS), "`ids` is not UTF-8"),
-    ("e.npz", npz(ids=["a", "b", "\udce9"], vectors=VECTORS), "is not UTF-8"),
     ("e.npz", npz(embeddings=VECTORS), "holds embeddings; save arrays named"),
     ("e.npz", npz(ids=IDS.astype(object), vectors=VECTORS), "pickled"),
     ("e.npz", npz(ids=IDS[:2], vectors=VECTORS), "3 vectors but `ids`"),
@@ -163,6 +170,14 @@ def test_a_refused_write_leaves_nothing(name, words, tmp_path):
     with pytest.raises(InputError, match=words):
         write_embeddings(tmp_path / name, Embeddings(np.array(["a", "b c"]), VECTORS[:2]))
     assert not list(tmp_path.iterdir())
+
+
+def test_an_id_from_a_file_name_that_is_not_utf8_fits_only_an_npz(tmp_path):
+    embeddings = Embeddings(np.array(["caf\udce9"]), VECTORS[:1])
+    write_embeddings(tmp_path / "e.npz", embeddings)
+    assert read_embeddings(tmp_path / "e.npz").ids.tolist() == ["caf\udce9"]
+    with pytest.raises(InputError, match="Kaldi key"):
+        write_embeddings(tmp_path / "e.ark", embeddings)
 
 
 WHOLE_FILES = [

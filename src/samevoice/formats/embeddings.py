@@ -1,5 +1,6 @@
 """Files of embeddings: npz, and Kaldi's ark and scp."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -192,7 +193,8 @@ def _checked(arrays: dict[str, NDArray[Any]], **origin: Any) -> Embeddings:
     if not np.isfinite([vectors.min(), vectors.max()]).all():
         name = texts["ids"][np.isfinite(vectors).all(axis=1).argmin()]
         raise InputError(f"the embedding of '{name}' holds NaN or infinity; remove it or compute it again")
-    embeddings = Embeddings(vectors=vectors, **(origin | texts | numbers))
+    fields: dict[str, Any] = origin | texts | numbers
+    embeddings = Embeddings(vectors=vectors, **fields)
     if len(embeddings._rows) < len(embeddings):
         name, count = Counter(embeddings.ids.tolist()).most_common(1)[0]
         raise InputError(f"the id '{name}' appears {count} times; give each embedding its own id")
@@ -208,8 +210,7 @@ def _as_text(values: NDArray[Any], name: str) -> Texts:
     except UnicodeDecodeError as error:
         raise InputError(not_text) from error
     texts = np.ascontiguousarray(texts, texts.dtype.newbyteorder("="))
-    codes = texts.view(np.uint32)
-    if codes.max(initial=0) >= 0xD800 and ((codes > 0x10FFFF) | (codes >> 11 == 0xD800 >> 11)).any():  # surrogates
+    if texts.view(np.uint32).max(initial=0) > sys.maxunicode:
         raise InputError(not_text)
     return texts
 

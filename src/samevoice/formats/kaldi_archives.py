@@ -13,6 +13,7 @@ import numpy as np
 from samevoice.arrays import Floats, Ints
 from samevoice.errors import InputError, about
 from samevoice.formats.kaldi import BINARY, DAMAGED, binary_header, parse_object
+from samevoice.formats.npz import check_size
 from samevoice.formats.output import PathLike
 
 MAX_DIM = 16384
@@ -80,7 +81,9 @@ def read_ark(path: PathLike) -> tuple[list[str], Floats]:
     """The ids and float32 vectors of an archive, which may be a pipe."""
     keys: list[bytes] = []
     with Path(path).open("rb") as file:
-        vectors, data = _Vectors(os.fstat(file.fileno()).st_size), file.read(ENTRY_BYTES).removeprefix(BOM_UTF8)
+        size = os.fstat(file.fileno()).st_size
+        check_size(size)
+        vectors, data = _Vectors(size), file.read(ENTRY_BYTES).removeprefix(BOM_UTF8)
         while more := file.read(CHUNK_BYTES):
             data += more
             data = data[_parse_entries(data, len(data) - ENTRY_BYTES, keys, vectors) :]
@@ -94,7 +97,7 @@ def _parse_entries(data: bytes, stop: int, keys: list[bytes], vectors: _Vectors)
     while position < stop:
         if (key := _KEY.match(data, position)) is None:
             if data[position:stop].strip():
-                after = f"after entry '{keys[-1][:80].decode(errors='replace')}' " if keys else ""
+                after = f"what follows entry '{keys[-1][:80].decode(errors='replace')}' " if keys else ""
                 raise InputError(after + DAMAGED)
             return stop
         keys.append(key[1])
@@ -133,6 +136,7 @@ def read_scp(path: PathLike) -> tuple[list[str], Floats, list[Path]]:
                 data = file.read(min(int(starts[-1]) + ENTRY_BYTES, size))
                 found = _vectors_at(data, starts, [keys[row] for row in some.tolist()], vectors.shape[1])
                 if not len(vectors):
+                    check_size(len(keys) * found[0].nbytes)
                     vectors = np.empty((len(keys), found.shape[1]), np.float32)
                 vectors[some], start = found, stop
     return _decoded(keys), vectors, archives
@@ -156,9 +160,9 @@ def _read_script(path: Path) -> tuple[list[bytes], dict[bytes, list[int]]]:
     """The keys, and for each archive the row and the offset of each of its entries, one after the other."""
     keys: list[bytes] = []
     places: dict[bytes, list[int]] = {}
-    with path.open("rb") as file:
-        for number, line in enumerate(iter(lambda: file.readline(4 * MAX_KEY_BYTES), b""), 1):
-            if not (line := line.removeprefix(BOM_UTF8).rstrip()):
+    with path.open(encoding="latin-1") as file:  # which keeps the bytes as they are, and knows every line end
+        for number, text in enumerate(iter(lambda: file.readline(4 * MAX_KEY_BYTES), ""), 1):
+            if not (line := text.encode("latin-1").removeprefix(BOM_UTF8).rstrip()):
                 continue
             if (entry := _PLACE.fullmatch(line)) is None:
                 raise InputError(f"line {number} is not 'id file:offset' in UTF-8; name an archive .ark, not .scp")
@@ -191,8 +195,8 @@ def write_ark(file: BinaryIO, ids: Sequence[str], vectors: Floats) -> list[int]:
     header = BINARY + b"FV " + struct.pack("<bi", 4, vectors.shape[1])
     offsets, position, token = [], 0, re.compile(_TOKEN)
     for name, vector in zip(ids, vectors.astype("<f4", copy=False), strict=True):
-        if not token.fullmatch(key := name.encode()):
-            raise InputError(f"the id {name!r:.200} cannot be a Kaldi key, which is one word; write an .npz file")
+        if not token.fullmatch(key := name.encode(errors="replace")) or key.decode() != name:
+            raise InputError(f"the id {name!r:.200} cannot be a Kaldi key, one word of UTF-8; write an .npz file")
         offsets.append(position + len(key) + 1)
         position += file.write(b"%s %s%s" % (key, header, vector.data))
     return offsets

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from samevoice.errors import InputError
 
-#: The most that the arrays may unpack to: 30 million embeddings of 512 values.
+#: The most that a file of embeddings, in any format, may unpack to: 30 million embeddings of 512 values.
 MAX_BYTES = 64 << 30
 #: Above the second size, they may unpack to this many times the file's size. Real embeddings hardly compress.
 MAX_PACKING, FREE_BYTES = 100, 64 << 20
@@ -33,7 +33,7 @@ def read_npz(path: Path, names: Sequence[str], *, optional: Sequence[str] = ()) 
                     held = ", ".join(list(members)[:4]) or "nothing"
                     raise InputError(f"holds {held:.200}; save arrays named `{'` and `'.join(names)}`")
                 wanted = {name: members[name] for name in (*names, *optional) if name in members}
-                _check_sizes(list(wanted.values()), path.stat().st_size)
+                _check_members(list(wanted.values()), path.stat().st_size)
                 return {name: _read_npy(archive, member, name) for name, member in wanted.items()}
         except InputError:
             raise
@@ -41,13 +41,17 @@ def read_npz(path: Path, names: Sequence[str], *, optional: Sequence[str] = ()) 
             raise InputError("is damaged or is not an npz file; save it again with numpy.savez") from error
 
 
-def _check_sizes(members: list[zipfile.ZipInfo], file_size: int) -> None:
+def check_size(n_bytes: int) -> None:
+    if n_bytes > MAX_BYTES:
+        raise InputError(f"comes to {n_bytes:,} bytes, over the limit of {MAX_BYTES >> 30} GiB; split it")
+
+
+def _check_members(members: list[zipfile.ZipInfo], file_size: int) -> None:
     # NumPy writes no other methods, and zipfile unpacks those without a bound.
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise InputError("is compressed by another method than NumPy's; save it again with numpy.savez")
     size = sum(member.file_size for member in members)
-    if size > MAX_BYTES:
-        raise InputError(f"claims {size:,} bytes, over the limit of {MAX_BYTES >> 30} GiB; split it")
+    check_size(size)
     if size > max(MAX_PACKING * file_size, FREE_BYTES):
         raise InputError(f"claims {size:,} bytes, over {MAX_PACKING} times its size; save it again with numpy.savez")
 
