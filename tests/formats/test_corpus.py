@@ -87,6 +87,14 @@ def test_parts_of_one_file_are_shared_if_they_mostly_overlap(tmp_path, part, sha
     assert bool(first_shared([known], [other])) == shared
 
 
+def test_a_table_finds_a_file_whose_accents_are_spelled_otherwise(tmp_path):
+    touch(tmp_path, "Zoe\u0308.wav")
+    (tmp_path / "c.csv").write_text("File,Speaker,Start (s),End time\nZo\u00eb.wav,x,1,2\n", "utf-8")
+    assert [(each.path.exists(), each.start_s, each.end_s) for each in read_corpus(tmp_path / "c.csv")] == [
+        (True, 1, 2)
+    ]
+
+
 def test_a_table_may_leave_cells_empty_and_come_from_windows(tmp_path):
     touch(tmp_path, "a/1.wav")
     (tmp_path / "c.csv").write_text("path;speaker;sex;channel;start;end\na\\1.wav;x;;B;;\na\\1.wav;x;F;1.0;2,5;\n")

@@ -79,3 +79,8 @@ def test_too_few_or_misnumbered_speakers_are_refused():
         draw_speakers(3, np.random.default_rng(0))
     with pytest.raises(InputError, match="numbered from 0 to 4"):
         resample_metrics(*speaker_trials(0, 100), draw_speakers(5, np.random.default_rng(0)))
+
+
+def test_more_draws_than_memory_holds_are_refused_at_once():
+    with pytest.raises(InputError, match="at most 100 resamples"):
+        draw_speakers(10**7, np.random.default_rng(0))

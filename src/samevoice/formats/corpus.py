@@ -5,7 +5,6 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -179,14 +178,17 @@ def _channels(table: Table, meanings: Mapping[str, int | None], first: int) -> I
 def _located(name: str, folder: str) -> str:
     """A relative path starts from the list's own folder or, as in Kaldi, from the working one.
 
-    It may have Windows' separators. Plain text is several times faster here than `Path`.
+    It may have Windows' separators, and spell accents otherwise than the disk does. Text is faster here than `Path`.
     """
-    beside = os.path.join(folder, name)  # noqa: PTH118
-    with suppress(ValueError):  # a name that the file system cannot spell
-        for place in (beside, name):
+    forms = [name] if name.isascii() else [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+    beside = [os.path.join(folder, form) for form in forms]  # noqa: PTH118
+    for place in (*beside, *forms):
+        try:
             if os.access(place, os.F_OK):
                 return place
-    return _located(name.replace("\\", "/"), folder) if "\\" in name else beside
+        except ValueError:  # a name that the file system cannot spell
+            continue
+    return _located(name.replace("\\", "/"), folder) if "\\" in name else beside[0]
 
 
 def _sexes(folder: Path) -> tuple[Path | None, Mapping[str, str | None]]:

@@ -32,6 +32,10 @@ COMMON_ALIASES: Aliases = {
     "sex": ("gender",),
     "model": ("modelid",),
 }
+_SPAN_ALIASES: Aliases = {
+    "start": ("start_s", "start_sec", "start_time", "begin", "onset"),
+    "end": ("end_s", "end_sec", "end_time", "stop"),
+}
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,7 @@ class Table:
 def read_table(path: PathLike, columns: Sequence[str], *, optional: Sequence[str] = ()) -> Table:
     """A table in which every row fills `columns`. Without a header, they come in this order, and then `optional`."""
     names = [*columns, *optional]
-    aliases = {name: COMMON_ALIASES.get(name, ()) for name in names}
+    aliases = {name: COMMON_ALIASES.get(name) or _SPAN_ALIASES.get(name, ()) for name in names}
     table = read_any_table(path, aliases, lambda cells: len(columns) <= len(cells) <= len(names))
     if not table.has_header:
         if not len(columns) <= table.rows.width <= len(names):

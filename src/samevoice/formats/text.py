@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from samevoice.errors import InputError
@@ -54,7 +55,7 @@ class Text:
         count, block = 0, b""
         with self.opened() as file:
             for block in _blocks(file):
-                count += block.count(b"\n")
+                count += _line_ends(block)
         return count + (not block.endswith(b"\n"))
 
     def head(self) -> str:
@@ -71,7 +72,7 @@ class Text:
         self._check_limits(Path(self._path).stat().st_size, 0)
         zipped = file.peek(2)[:2] == b"\x1f\x8b"
         once = zipped or is_stream(Path(self._path))
-        copy, size, marked = io.BytesIO(), 0, False
+        copy, size, n_copied, marked = io.BytesIO(), 0, 0, False
         for block in _blocks(gzip.GzipFile(fileobj=file) if zipped else file):
             self.marks.update(chr(mark) for mark in _MARKS if mark in block)
             self.is_ascii &= block.isascii()
@@ -80,9 +81,10 @@ class Text:
                 marked = block.startswith(codecs.BOM_UTF8)
             if "\0" in self.marks:
                 raise InputError(f"{self._path}: holds zero bytes, as a file does after a crash; make it again")
-            self._check_limits(size := size + len(block), 0)
             if once:
                 copy.write(block)
+                n_copied += _line_ends(block)
+            self._check_limits(size := size + len(block), n_copied)
         if once or marked or "\r" in self.marks:
             data = copy.getvalue() if once else Path(self._path).read_bytes()
             if "\r" in self.marks:
@@ -109,6 +111,10 @@ class Text:
 
 def _blocks(file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
     return iter(partial(file.read, HEAD_BYTES), b"")
+
+
+def _line_ends(block: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))  # faster than `bytes.count`
 
 
 def _decode(data: bytes) -> str:

@@ -25,6 +25,8 @@ Interval: TypeAlias = tuple[float, float]
 RESAMPLES = 500
 #: With fewer speakers than this, most resamples are alike or lack a class.
 MIN_SPEAKERS = 5
+#: Speakers times resamples, which are held at once.
+MAX_DRAWS = 10**9
 #: Thresholds kept for the resamples: this many evenly spread, and a quarter as many more towards each end.
 _THRESHOLDS = 1024
 #: Weights of speaker pairs held at once by a worker.
@@ -55,6 +57,8 @@ def draw_speakers(n_speakers: int, rng: np.random.Generator, *, resamples: int =
     """How often each speaker is drawn in each resample, as (n_speakers, resamples)."""
     if n_speakers < MIN_SPEAKERS:
         raise InputError(f"there are {n_speakers} speakers; intervals need at least {MIN_SPEAKERS}")
+    if n_speakers * resamples > MAX_DRAWS:
+        raise InputError(f"{n_speakers:,} speakers allow at most {MAX_DRAWS // n_speakers} resamples; ask for fewer")
     draws = np.empty((n_speakers, resamples), np.float32)
     for column in draws.T:
         column[:] = np.bincount(rng.integers(n_speakers, size=n_speakers), minlength=n_speakers)
