@@ -25,7 +25,7 @@ from samevoice.formats.audio_files import find_audio
 from samevoice.formats.output import PathLike
 from samevoice.formats.output_folder import check_output_folder, filling
 from samevoice.formats.table import write_csv
-from samevoice.parallel import distribute
+from samevoice.parallel import distribute, spans
 from samevoice.training.noise_bank import MAX_KIND_S, load_noises, read_noise
 
 MANIFEST = "manifest.csv"
@@ -33,6 +33,8 @@ MANIFEST = "manifest.csv"
 MAX_SNR_DB = 60.0
 #: The kind of a noise that the user chose, outside the grid.
 _CHOSEN = "noise"
+#: A short recording is degraded sooner than it is handed to another process, so a long list goes in batches.
+_FEWEST_BATCHES, _LARGEST_BATCH = 100, 32
 
 _log = logging.getLogger(__name__)
 
@@ -112,7 +114,9 @@ def degrade(
     check_output_folder(output, names, [*sources.values(), *find_audio([noise] if noise else []).values()])
     job = _Job(versions, _read_noises(noise, grid) if noise else {}, telephone, channel, seed, grid or skip_short)
     with filling(output) as draft:
-        batches = distribute(_degrade_recording, list(sources.items()), job, draft, description="Degrading")
+        items, size = list(sources.items()), min(1 + len(sources) // _FEWEST_BATCHES, _LARGEST_BATCH)
+        blocks = [items[rows] for rows in spans(len(items), size)]
+        batches = distribute(_degrade_batch, blocks, job, draft, description="Degrading")
         files = [file for batch in batches for file in batch]
         if not files:
             raise InputError(f"no recording holds {duration_s:g} s of speech; choose a shorter --duration")
@@ -173,6 +177,10 @@ def _read_noises(path: PathLike, grid: bool) -> dict[str, list[Noise]]:
     if Path(path).is_dir():
         return {_CHOSEN: [noise for of_kind in load_noises(path).values() for noise in of_kind]}
     return {_CHOSEN: [read_noise(path, max_s=MAX_KIND_S)]}
+
+
+def _degrade_batch(sources: list[tuple[str, Path]], job: _Job, folder: Path) -> list[DegradedFile]:
+    return [file for source in sources for file in _degrade_recording(source, job, folder)]
 
 
 def _degrade_recording(source: tuple[str, Path], job: _Job, folder: Path) -> list[DegradedFile]:
