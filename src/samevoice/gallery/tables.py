@@ -171,7 +171,7 @@ def storable(prints: Voiceprints) -> bool:
 
 
 def _in_range(values: Floats) -> bool:
-    return bool(-_LARGEST < values.min(initial=0) <= values.max(initial=0) < _LARGEST)
+    return -_LARGEST < float(values.min(initial=0)) <= float(values.max(initial=0)) < _LARGEST
 
 
 def _measures_fit(measures: Floats) -> bool:
