@@ -143,13 +143,13 @@ def _from_table(path: Path, sexes: Mapping[str, str | None]) -> list[Recording]:
     columns = *(_cells(table, name) for name in ("path", "speaker", "session")), _channels(table, _CHANNELS, 1)
     recordings: dict[object, Recording] = {}
     for row, (name, speaker, session, channel, span) in enumerate(zip(*columns, _spans(table), strict=True)):
-        file = _located(name, folder)
+        file, (start_s, end_s) = _located(name, folder), span
         above, base = os.path.split(file)
         if (source := (real(above), base, channel, span)) in recordings:
             raise table.error(row, f"repeats {name}; list each recording once")
         if channel or any(span):
-            name += f"#{channel}" * bool(channel) + f"@{span[0] or 0}-{span[1] or ''}" * any(span)
-        recordings[source] = Recording(name, Path(file), speaker, session, sexes.get(speaker), *span, channel)
+            name += f"#{channel}" * bool(channel) + f"@{start_s or 0}-{end_s or ''}" * any(span)
+        recordings[source] = Recording(name, Path(file), speaker, session, sexes.get(speaker), start_s, end_s, channel)
     return list(recordings.values())
 
 

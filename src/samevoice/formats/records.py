@@ -69,8 +69,8 @@ def _build(kind: Any, data: Any, arrays: Mapping[str, Any], where: str) -> Any:
         _need(fits, where, data, _PLAIN_NAMES[kind])
         return kind(data)
     _need(isinstance(data, str) and data in arrays, where, data, "an array")
-    if kinds := _ARRAY_KINDS.get(kind):
-        _need(arrays[data].dtype.kind in kinds[0], where, arrays[data].dtype, kinds[1])
+    if allowed := _ARRAY_KINDS.get(kind):
+        _need(arrays[data].dtype.kind in allowed[0], where, arrays[data].dtype, allowed[1])
     return arrays[data]
 
 

@@ -89,10 +89,10 @@ class Table:
     def numbers(self, column: str, *, empty: float | None = None) -> Floats:
         """A column of finite numbers, with decimal points or decimal commas. `empty` stands for an empty cell."""
         if empty is not None:
-            values = np.full(len(self), empty, float)
+            result = np.full(len(self), empty, float)
             if column in self and len(filled := self.rows[column].is_not_null().arg_true().to_numpy()):
-                values[filled] = self.take(filled).numbers(column)
-            return values
+                result[filled] = self.take(filled).numbers(column)
+            return result
         cells = self.text(column)
         values = cells.cast(pl.Float64, strict=False)
         if values.has_nulls():
