@@ -1,6 +1,6 @@
 """Run samevoice and its peers on the same work, check that their answers agree, and print the times as Markdown.
 
-Results are saved row by row under --work, and the tables hold every saved row. The exit status is 1 if a row or a check failed.
+Results are saved row by row under --work, and the tables hold every saved row. Any failure makes the exit status 1.
 """
 
 import argparse
