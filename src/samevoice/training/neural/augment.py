@@ -13,13 +13,11 @@ from samevoice.features.cepstra import feature_frames
 from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
 from samevoice.features.spectra import band_centres_hz
 from samevoice.training.neural.material import Material, unemphasis
-from samevoice.training.neural.vocal_tract import N_TRACTS, VocalTracts
 
 #: The mean is taken over this much more than the crop, since in use it is taken over a whole recording.
 CONTEXT_FRAMES = 160
 SNR_DB = (-2.0, 22.0)
 CHANCE_OF_NOISE, CHANCE_OF_ROOM, CHANCE_OF_TELEPHONE = 0.7, 0.3, 0.12
-CHANCE_OF_DISTORTION = 0.14
 ROOM_FRAMES = 40
 
 
@@ -27,36 +25,31 @@ ROOM_FRAMES = 40
 class Hardship:
     #: Raises every SNR.
     easier_db: float
-    #: Whether severe channels occur.
-    distorted: bool
-    #: Whether voices come through other vocal tracts, and vary from day to day.
-    reshaped: bool
+    chance_of_distortion: float
+    #: That a wide run of bands is blanked.
+    chance_of_gap: float
 
 
 class Augmenter:
     def __init__(self, material: Material, front_end: FrontEnd) -> None:
         self.material, self.front_end = material, front_end
         self.hz = band_centres_hz(front_end).astype(np.float32)
-        self.unemphasis, self.tracts = unemphasis(front_end), VocalTracts(self.hz)
+        self.unemphasis = unemphasis(front_end)
         # A sum of two signals' powers leaves out their interference, which averages out only in a wide band.
         self.interference = np.sqrt(2 / np.maximum(np.gradient(self.hz) * front_end.frame_s, 1)).astype(np.float32)
 
     def batch(self, size: int, n_frames: int, hardship: Hardship, rng: np.random.Generator) -> tuple[Floats, Ints]:
-        """Features (size, n_frames, n_bands) and the speaker of each: `N_TRACTS` times its voice, plus its tract."""
+        """Features (size, n_frames, n_bands) and the voice of each."""
         clips = rng.choice(len(self.material.chances), size, p=self.material.chances)
-        tracts = rng.integers(-1, N_TRACTS, size).clip(min=0) * hardship.reshaped  # its own comes twice as often
-        examples = [self._example(*each, n_frames, hardship, rng) for each in zip(clips, tracts, strict=True)]
-        return np.stack(examples), N_TRACTS * self.material.voices[clips] + tracts
+        return np.stack([self._example(clip, n_frames, hardship, rng) for clip in clips]), self.material.voices[clips]
 
-    def _example(self, clip: int, tract: int, n_frames: int, hardship: Hardship, rng: np.random.Generator) -> Floats:
+    def _example(self, clip: int, n_frames: int, hardship: Hardship, rng: np.random.Generator) -> Floats:
         length = n_frames + CONTEXT_FRAMES
         powers = self._spoken_again(clip, length, rng)
-        if tract or (hardship.reshaped and rng.random() < 0.6):
-            powers = self.tracts.spoken(powers, self.material.voices[clip], tract, rng)
         if rng.random() < CHANCE_OF_ROOM:
             powers = self._in_room(powers, rng)
         powers *= self._equaliser(rng, 3.0)
-        if hardship.distorted and rng.random() < CHANCE_OF_DISTORTION:
+        if rng.random() < hardship.chance_of_distortion:
             powers = self._distorted(self._with_noise(powers, rng.uniform(15, 45), rng), rng)
         elif rng.random() < CHANCE_OF_NOISE:
             powers = self._with_noise(powers, rng.uniform(*SNR_DB) + hardship.easier_db, rng)
@@ -71,6 +64,10 @@ class Augmenter:
         frames = frames[CONTEXT_FRAMES // 2 :][:n_frames]
         if rng.random() < 0.3:
             frames[:, rng.integers(frames.shape[1]) :][:, : rng.integers(1, 7)] = 0
+        if rng.random() < hardship.chance_of_gap:  # so that every part of the spectrum must tell voices apart
+            width = rng.integers(len(self.hz) // 8, 3 * len(self.hz) // 8 + 1)
+            first = rng.integers(len(self.hz)) - width // 2
+            frames[:, max(first, 0) : first + width] = 0
         return frames
 
     def _spoken_again(self, clip: int, length: int, rng: np.random.Generator) -> Floats:
@@ -98,17 +95,29 @@ class Augmenter:
     def _distorted(self, powers: Floats, rng: np.random.Generator) -> Floats:
         """What the channels of `degradation.distortion` do to band powers."""
         kind, n_bands = rng.random(), len(self.hz)
-        if kind < 0.35:  # a narrow band
+        if kind < 0.27:  # a narrow band
             low_hz = np.exp(rng.uniform(np.log(200), np.log(1200))) if rng.random() < 0.6 else 20
             high_hz = max(rng.uniform(1000, 3500), 3 * low_hz) if low_hz < 200 or rng.random() < 0.6 else 16000
             order = rng.uniform(4, 14)
             return powers / (1 + (low_hz / self.hz) ** order + (self.hz / high_hz) ** order).astype(np.float32)
-        if kind < 0.6:  # reflections and resonances
+        if kind < 0.47:  # reflections and resonances
             comb = 1 + rng.uniform(0.5, 0.95) * np.cos(
                 2 * np.pi * self.hz / np.exp(rng.uniform(5, 8)) + rng.uniform(0, 7)
             )
             return powers * comb.astype(np.float32) * self._equaliser(rng, 6.0)
-        if kind < 0.88:  # overdrive: loud frames are held down, and what they lose is spread over the spectrum
+        if kind < 0.58:  # a loud buzz
+            harmonics = np.arange(1, 80) * np.exp(rng.uniform(np.log(45), np.log(450)))
+            strengths = harmonics ** -rng.uniform(0, 2) * rng.random(len(harmonics)) ** 3 * (harmonics < 8000)
+            distances = (self.hz[:, None] - harmonics) / np.maximum(np.gradient(self.hz) / 2, 20)[:, None]
+            buzz = np.exp(-0.5 * np.minimum(distances**2, 50)) @ strengths / self.unemphasis
+            buzz *= 10 ** rng.uniform(-1.5, 0.3) * (powers.mean(axis=0) @ self.unemphasis) / (buzz @ self.unemphasis)
+            return self._mixed(powers, buzz.astype(np.float32), rng)
+        if kind < 0.72:  # a codec with too few bits: it drops the treble and what is faint, and roughens the rest
+            patches = rng.standard_gamma(rng.uniform(2, 10), (len(powers) // 3 + 1, n_bands), np.float32)
+            rough = powers * (patches / patches.mean()).repeat(3, axis=0)[: len(powers)]
+            faint = rough < rough.max(axis=1, keepdims=True) * np.float32(10 ** rng.uniform(-4, -1.3))
+            return np.where(faint, 0.01 * rough, rough) * (self.hz < rng.choice([3000, 3900, 3900, 5500]))
+        if kind < 0.91:  # overdrive: loud frames are held down, and what they lose is spread over the spectrum
             level = (powers @ self.unemphasis)[:, None]
             kept = 1 / (1 + level / (level.mean() * np.float32(np.exp(rng.uniform(-3.5, 1.5))) + 1e-12))
             shape = powers.mean(axis=0) ** 0.3 * self._equaliser(rng, 2.0)

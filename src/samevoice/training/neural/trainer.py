@@ -17,16 +17,15 @@ from samevoice.training.neural.augment import Augmenter, Hardship
 from samevoice.training.neural.material import Material
 from samevoice.training.neural.network import SpeakerNetwork, margin_loss
 from samevoice.training.neural.settings import NetworkSettings
-from samevoice.training.neural.vocal_tract import N_TRACTS
 
 CHECKPOINT_STEPS = 250
 WARM_UP_STEPS = 150
 #: The margin and the noise come in over this many steps, since a network that knows nothing cannot meet them.
 EASING_STEPS = 2000
-#: Severe channels come later, and voices that differ only in their formants last of all.
-DISTORTION_STEP, RESHAPING_STEP = 10_000, 15_000
+#: Severe channels come later. Last, when it has begun to learn its speakers by heart, the task is made harder still.
+DISTORTION_STEP, HARDEST_STEP = 10_000, 15_000
 #: Short crops teach most for their cost. Longer ones, as the learning rate falls, are closer to real use.
-CROP_FRAMES = (144, 200, 280)
+CROP_FRAMES = (144, 200)
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +38,6 @@ class Trainer(nn.Module):
         self.settings = settings
         self.network = SpeakerNetwork(front_end.n_bands, settings)
         self.centres = nn.Parameter(0.1 * torch.randn(n_voices, settings.dim))
-        self.tract_offsets = nn.Parameter(torch.zeros(n_voices, N_TRACTS - 1, settings.dim))
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.to(self.device)
         named = dict(self.named_parameters())
@@ -56,16 +54,12 @@ class Trainer(nn.Module):
         torch.manual_seed(int(rng.integers(1 << 62)))
         settled = max(number - settings.steady_steps, 0) / max(settings.settling_steps, 1)
         eased = min(number / EASING_STEPS, 1)
-        n_frames = CROP_FRAMES[(settled > 0.3) + (settled > 0.8)]
-        hardship = Hardship(10 * (1 - eased), number >= DISTORTION_STEP, number >= RESHAPING_STEP)
-        frames, speakers = map(self._tensor, augmenter.batch(settings.batch_size, n_frames, hardship, rng))
+        n_frames, hardest = CROP_FRAMES[settled > 0.7], number >= HARDEST_STEP
+        hardship = Hardship(10 * (1 - eased), 0.3 if hardest else 0.14 * (number >= DISTORTION_STEP), 0.25 * hardest)
+        frames, voices = map(self._tensor, augmenter.batch(settings.batch_size, n_frames, hardship, rng))
         with torch.autocast(self.device.type, torch.bfloat16, enabled=_fast_bfloat16(self.device)):
             embeddings = self.network(frames)
-        if hardship.reshaped:
-            centres = (self.centres[:, None] + nn.functional.pad(self.tract_offsets, (0, 0, 1, 0))).flatten(0, 1)
-        else:
-            centres, speakers = self.centres, speakers // N_TRACTS
-        loss = margin_loss(embeddings, centres, speakers, settings.margin * eased)
+        loss = margin_loss(embeddings, self.centres, voices, settings.margin * (1 if hardest else 2 / 3 * eased))
         self.zero_grad()
         loss.backward()
         for optimiser in self.optimisers:
