@@ -27,9 +27,8 @@ def test_a_fused_score_is_the_sum_of_the_parts(models, adapted):
         for part, columns in zip(parts, COLUMNS, strict=True)
     ]
     np.testing.assert_allclose(fused.score(VECTORS[:12], VECTORS, models=models), sum(alone), atol=1e-3)
-    left, right = fused.left(VECTORS[:12], models), fused.factors(VECTORS)[1]
-    for expected, columns in zip(alone, fused.factor_columns, strict=True):
-        np.testing.assert_allclose(left[:, columns] @ right[:, columns].T, expected, atol=1e-3)
+    left, right = fused.factors(VECTORS)
+    np.testing.assert_allclose(left @ right.T, fused.score(VECTORS, VECTORS), atol=1e-3)
 
 
 @given(arrays(np.float32, (3, 5), elements=floats(-1e6, 1e6, width=32)))

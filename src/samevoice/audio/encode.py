@@ -2,7 +2,8 @@
 
 import io
 import wave
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
 import av
@@ -34,6 +35,14 @@ CODECS = {
     "g722": Codec("g722", "wav", (64000,), delay=22),
     "g726": Codec("adpcm_g726", "wav", (16000, 24000, 32000), rate=8000),
 }
+#: Those that can be given so few bits that they colour every voice alike.
+STARVED_CODECS = (
+    replace(CODECS["opus"], bit_rates=(6000, 7000)),
+    replace(CODECS["opus"], bit_rates=(6000, 7000), options={"compression_level": "2", "application": "voip"}),
+    replace(CODECS["mp3"], bit_rates=(8000,)),
+    replace(CODECS["mp3"], bit_rates=(8000, 16000), rate=8000),
+    replace(CODECS["aac"], bit_rates=(8000, 10000)),
+)
 
 
 def write_wav(file: BinaryIO, samples: Floats) -> None:
@@ -64,7 +73,7 @@ def codec_round_trip(samples: Floats, codec: Codec, bit_rate: int) -> Floats:
     return np.concatenate([block.to_ndarray()[0] for block in blocks])[codec.delay :][: len(samples)] * scale
 
 
-def random_codec(samples: Floats, rng: np.random.Generator) -> Floats:
-    """`samples` through one of `CODECS` at one of its bit rates."""
-    codec = list(CODECS.values())[rng.integers(len(CODECS))]
+def random_codec(samples: Floats, rng: np.random.Generator, codecs: Sequence[Codec] = tuple(CODECS.values())) -> Floats:
+    """`samples` through one of `codecs` at one of its bit rates."""
+    codec = codecs[rng.integers(len(codecs))]
     return codec_round_trip(samples, codec, int(rng.choice(codec.bit_rates)))

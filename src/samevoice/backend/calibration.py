@@ -104,7 +104,7 @@ class Calibration:
         return cls(slopes, offsets, centre, standardiser)
 
     def rescaled(self, scores: ArrayLike, labels: ArrayLike, quality: ArrayLike | None = None) -> "Calibration":
-        """This calibration with one factor and one offset fitted to new trials, which need be far fewer than for `fit`."""
+        """This calibration with one factor and one offset fitted to new trials. Few trials suffice for that."""
         line = Calibration.fit(self.apply(scores, quality), labels, warn=lambda _: None)
         offsets = line.slopes[0, 0] * self.offsets
         offsets[0] += line.offsets[0]

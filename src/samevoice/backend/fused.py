@@ -6,7 +6,6 @@ PLDA would trust it accordingly.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate
 from typing import TypeAlias
 
@@ -30,48 +29,44 @@ class FusedBackend:
         return sum(part.dim or 0 for part in self.parts)
 
     def adapt(self, unlabelled: ArrayLike, *, within_share: float = WITHIN_SHARE) -> "FusedBackend":
-        parts = (part.adapt(rows, within_share=within_share) for part, rows in split(self, unlabelled))
+        parts = (part.adapt(rows, within_share=within_share) for part, rows in _split(self, unlabelled))
         return replace(self, parts=tuple(parts))
 
     def transform(self, vectors: ArrayLike) -> Floats:
-        return np.hstack([part.transform(rows) for part, rows in split(self, vectors)])
+        return np.hstack([part.transform(rows) for part, rows in _split(self, vectors)])
 
     def score(self, references: ArrayLike, probes: ArrayLike, *, models: ArrayLike | None = None) -> Floats:
         return self.left(references, models) @ self.right(probes).T
 
     def left(self, references: ArrayLike, models: ArrayLike | None = None) -> Floats:
-        return np.hstack([part.left(rows, models) for part, rows in split(self, references)])
+        return np.hstack([part.left(rows, models) for part, rows in _split(self, references)])
 
     def right(self, probes: ArrayLike) -> Floats:
-        return np.hstack([part.right(rows) for part, rows in split(self, probes)])
+        return np.hstack([part.right(rows) for part, rows in _split(self, probes)])
 
     def factors(self, vectors: ArrayLike) -> tuple[Floats, Floats]:
-        left, right = zip(*(part.factors(rows) for part, rows in split(self, vectors)), strict=True)
+        left, right = zip(*(part.factors(rows) for part, rows in _split(self, vectors)), strict=True)
         return np.hstack(left), np.hstack(right)
-
-    @cached_property
-    def factor_columns(self) -> list[slice]:
-        """Where each part's factors stand."""
-        return _runs([part.right(np.ones((1, part.dim or 0))).shape[1] for part in self.parts])
 
 
 AnyBackend: TypeAlias = Backend | FusedBackend
 
 
-def split(backend: AnyBackend, vectors: ArrayLike) -> Iterator[tuple[Backend, Floats]]:
+def _split(backend: AnyBackend, vectors: ArrayLike) -> Iterator[tuple[Backend, Floats]]:
     """Each part of `backend`, with its columns of `vectors`. A plain Backend is its own only part."""
     rows = as_rows(vectors, columns=backend.dim)
     if isinstance(backend, Backend):
         return iter([(backend, rows)])
-    runs = _runs([part.dim or 0 for part in backend.parts])
-    return zip(backend.parts, (rows[:, columns] for columns in runs), strict=True)
+    ends = list(accumulate(part.dim or 0 for part in backend.parts))
+    return zip(backend.parts, np.split(rows, ends[:-1], axis=1), strict=True)
+
+
+def before_length_norm(backend: AnyBackend, vectors: ArrayLike) -> list[Floats]:
+    """Each part's columns of `vectors`, projected but still of their own length."""
+    return [replace(part.projection, length_norm=False).apply(rows) for part, rows in _split(backend, vectors)]
 
 
 def scoring_name(backend: AnyBackend) -> str:
     if isinstance(backend, Backend):
         return "PLDA" if backend.plda else "cosine"
     return " and ".join(dict.fromkeys(map(scoring_name, backend.parts))) + " on each part"
-
-
-def _runs(widths: list[int]) -> list[slice]:
-    return [slice(end - width, end) for width, end in zip(widths, accumulate(widths), strict=True)]

@@ -7,11 +7,13 @@ from scipy import fft
 
 from samevoice.arrays import Floats
 from samevoice.audio.decode import RATE
+from samevoice.audio.encode import STARVED_CODECS, random_codec
 from samevoice.degradation.channel import random_equaliser, reverberate
 from samevoice.degradation.filtering import DESIGN_HZ, apply_filter, design
 from samevoice.degradation.synthetic_noise import RMS, music
 
 _WHISPER_FRAME, _WHISPER_CEPSTRA = 512, 28
+_PERIOD_SAMPLES = 1 << 14
 
 
 def distort(samples: Floats, rng: np.random.Generator) -> Floats:
@@ -90,14 +92,33 @@ def over_music(samples: Floats, rng: np.random.Generator) -> Floats:
     return samples + gain * music(len(samples) / RATE, rng)
 
 
+def starved(samples: Floats, rng: np.random.Generator) -> Floats:
+    """A codec with far too few bits."""
+    return random_codec(samples, rng, STARVED_CODECS)
+
+
+def buzzing(samples: Floats, rng: np.random.Generator) -> Floats:
+    """With a loud buzz, drone or wail behind it: harmonics whose pitch is steady or swings."""
+    pitch_hz, time_s = np.exp(rng.uniform(np.log(45), np.log(900))), np.arange(len(samples)) / RATE
+    swing, turns = rng.uniform(0, 0.3) * (rng.random() < 0.25), 2 * np.pi * rng.uniform(0.2, 4)
+    harmonics = np.arange(1, int(RATE / 2 / pitch_hz / (1 + swing)))
+    gains = harmonics ** -rng.uniform(0.3, 2) * rng.random(len(harmonics)) ** 2
+    period = fft.irfft(np.r_[0, gains * np.exp(2j * np.pi * rng.random(len(gains)))], _PERIOD_SAMPLES)
+    cycles = pitch_hz * (time_s + swing / turns * np.sin(turns * time_s))
+    buzz = period[(cycles * _PERIOD_SAMPLES).astype(np.int64) % _PERIOD_SAMPLES] / period.std()
+    gain, hiss = 10 ** (rng.uniform(-12, 4) / 20) * float(samples.std()), rng.uniform(0, 0.15)
+    return samples + gain * (buzz + hiss * rng.standard_normal(len(samples)))
+
+
+def compressed(samples: Floats, rng: np.random.Generator) -> Floats:
+    """With its level held nearly constant, as by a studio's compressor or an automatic gain control."""
+    window = np.hanning(round(rng.uniform(0.02, 0.15) * RATE)).astype(np.float32)
+    power = np.abs(apply_filter(np.square(samples), window / window.sum())) / max(float(samples.var()), 1e-24)
+    return samples * (power + 10 ** rng.uniform(-3, -1)) ** -rng.uniform(0.25, 0.5)
+
+
+#: The commonest in practice count twice.
 DISTORTIONS: tuple[Callable[[Floats, np.random.Generator], Floats], ...] = (
-    *(
-        narrow_band,
-        narrow_band,
-        overdriven,
-        overdriven,
-        over_music,
-        over_music,
-    ),  # the commonest in practice count twice
-    *(reflected, resonant, distant, whispered, coarse),
+    *(narrow_band, overdriven, over_music, starved) * 2,
+    *(reflected, resonant, distant, whispered, coarse, buzzing, compressed),
 )

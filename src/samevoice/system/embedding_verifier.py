@@ -9,7 +9,7 @@ import numpy as np
 
 from samevoice.arrays import Bools, Floats, Ints
 from samevoice.backend.cohort import Items
-from samevoice.backend.fused import AnyBackend, FusedBackend, scoring_name
+from samevoice.backend.fused import AnyBackend, before_length_norm, scoring_name
 from samevoice.backend.kernel import pair_scores
 from samevoice.backend.normalisation import score_trials, symmetric_norm
 from samevoice.backend.projection import with_length
@@ -74,6 +74,9 @@ class EmbeddingVerifier:
     quality: QualityModel
     cohort: Cohort | None
     shared_channel: SharedChannel | None
+    #: Whether the length of an embedding counts as a measure of quality. Noise shortens it. A channel or a manner of
+    #: speaking that training never met lengthens it, and makes all who share that sound alike.
+    measures_length: bool = False
 
     @classmethod
     def fit(
@@ -93,8 +96,9 @@ class EmbeddingVerifier:
         inputs = quality_inputs(prints.values, prints.measures)
         quality = QualityModel.fit(inputs, conditions)
         shared_channel = None if severe is None else SharedChannel.fit(_without_duration(inputs), severe)
+        plain = cls(extractor, backend, quality, None, shared_channel, measures_length=True)
         if settings is None:
-            return cls(extractor, backend, quality, None, shared_channel)
+            return plain
         rows = np.linspace(0, len(prints) - 1, min(settings.size, len(prints))).astype(int)
         top_c = min(settings.top_c, max(len(rows) // 4, 2))
         matched = None
@@ -103,7 +107,7 @@ class EmbeddingVerifier:
             matched = matched_cohorts(typical, quality.log_quality(inputs[rows]), top_c)
         top_n = max(settings.top_n * top_c // settings.top_c, 2)
         vectors, measures = Quantised.of(prints.values[rows]), prints.measures[rows].astype(np.float16)
-        return cls(extractor, backend, quality, Cohort(vectors, measures, top_c, top_n, matched), shared_channel)
+        return replace(plain, cohort=Cohort(vectors, measures, top_c, top_n, matched))
 
     @property
     def front_end(self) -> FrontEnd:
@@ -111,6 +115,10 @@ class EmbeddingVerifier:
 
     def represent(self, recordings: Iterable[Floats]) -> list[Floats]:
         return self.extractor.represent(recordings)
+
+    def measures(self, prints: Voiceprints) -> Floats:
+        parts = before_length_norm(self.backend, prints.values) if self.measures_length else []
+        return np.column_stack([prints.measures, *(np.log(np.linalg.norm(part, axis=1) + 1e-9) for part in parts)])
 
     def enrol(self, prints: Voiceprints, owners: Ints | None = None) -> EmbeddingModels:
         inputs = quality_inputs(prints.values, prints.measures)
@@ -131,40 +139,38 @@ class EmbeddingVerifier:
     def score(self, models: EmbeddingModels, probes: EmbeddingModels, reference: Ints, probe: Ints) -> Floats:
         """The Backend's score and, with a cohort, the normalised score, which comes last.
 
-        Before the last stands any evidence of a shared channel, for the calibration to subtract. The parts of a
-        fused Backend are scored and normalised apart, so that the calibration can weigh them by quality.
+        Before the last stands any evidence of a shared channel, for the calibration to subtract.
         """
         assert probes.right is not None
-        parts = self.backend.factor_columns if isinstance(self.backend, FusedBackend) else [slice(None)]
-        raw = [pair_scores(models.left[:, part], probes.right[:, part], reference, probe) for part in parts]
+        raw = pair_scores(models.left, probes.right, reference, probe)
         cues = []
         if self.shared_channel and models.channels is not None and probes.channels is not None:
             shared = self.shared_channel.evidence(models.channels, probes.channels, reference, probe)
             cues = [shared, np.log1p(shared)]
         if self.cohort is None:
-            return np.column_stack([*cues, *_about_mean(raw)])
-        normalised = [
-            self._normalised(scores, part, models, probes, reference, probe)
-            for scores, part in zip(raw, parts, strict=True)
-        ]
-        return np.column_stack([*_about_mean(raw), *cues, *_about_mean(normalised)])
+            return np.column_stack([*cues, raw])
+        return np.column_stack([raw, *cues, self._normalised(raw, self.cohort, models, probes, reference, probe)])
 
     def _normalised(
-        self, raw: Floats, part: slice, models: EmbeddingModels, probes: EmbeddingModels, reference: Ints, probe: Ints
+        self,
+        raw: Floats,
+        cohort: Cohort,
+        models: EmbeddingModels,
+        probes: EmbeddingModels,
+        reference: Ints,
+        probe: Ints,
     ) -> Floats:
-        cohort = self.cohort
-        assert cohort is not None
         assert probes.right is not None
-        rows = replace(self._rows, left=self._rows.left[:, part], right=self._rows.right[:, part])
-        of_models, of_probes = models.left[:, part], probes.left[:, part]
         if cohort.matched is None:
-            log_quality = np.vstack([probes.log_quality, models.log_quality])
-            both = Items(np.vstack([of_probes, of_models]), probes.right[:, part], log_quality)
+            both = Items(
+                np.vstack([probes.left, models.left]), probes.right, np.vstack([probes.log_quality, models.log_quality])
+            )
             sizes = {"top_n": cohort.top_n, "top_c": cohort.top_c}
-            return score_trials(both, reference + len(of_probes), probe, cohort=rows, norm="quality", **sizes).scores
-        pool = rows.right, cohort.matched, cohort.top_n
-        of_reference = soft_statistics(of_models, reference, probes.log_quality, probe, *pool)
-        of_probe = soft_statistics(of_probes, probe, models.log_quality, reference, *pool)
+            result = score_trials(both, reference + len(probes.left), probe, cohort=self._rows, norm="quality", **sizes)
+            return result.scores
+        pool = self._rows.right, cohort.matched, cohort.top_n
+        of_reference = soft_statistics(models.left, reference, probes.log_quality, probe, *pool)
+        of_probe = soft_statistics(probes.left, probe, models.log_quality, reference, *pool)
         return symmetric_norm(raw, of_reference, of_probe)
 
     def describe(self) -> dict[str, Any]:
@@ -183,12 +189,6 @@ class EmbeddingVerifier:
             return Items.of(self.backend, vectors)
         log_quality = self.quality.log_quality(quality_inputs(vectors, self.cohort.measures))
         return Items.of(self.backend, vectors, log_quality=log_quality)
-
-
-def _about_mean(scores: list[Floats]) -> list[Floats]:
-    """How far each score after the first lies from their mean, and then the mean."""
-    mean = np.mean(scores, axis=0)
-    return [*(each - mean for each in scores[1:]), mean]
 
 
 def quality_inputs(vectors: Floats, measures: Floats) -> Floats:

@@ -94,6 +94,9 @@ class LikelihoodVerifier:
     def represent(self, recordings: Iterable[Floats]) -> list[Floats]:
         return self.settings.represent(recordings)
 
+    def measures(self, prints: Voiceprints) -> Floats:
+        return prints.measures
+
     def enrol(self, prints: Voiceprints, owners: Ints | None = None) -> LikelihoodModels:
         groups = np.arange(len(prints))[:, None] if owners is None else [rows for _, rows in grouped(owners)]
         speakers = [thinned(np.concatenate([prints.rows(row) for row in rows]), MODEL_FRAMES) for rows in groups]

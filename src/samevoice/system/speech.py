@@ -11,7 +11,7 @@ from samevoice.errors import InputError, about
 from samevoice.features.analysis import Analysis
 from samevoice.features.front_end import FrontEnd
 from samevoice.features.listening import Talk
-from samevoice.parallel import distribute, spans, worker_count
+from samevoice.parallel import distribute, spans
 from samevoice.system.voiceprints import Voiceprints
 
 #: "About a second": a clip of one second seldom has more than this once its edges and stops are taken out.
@@ -62,7 +62,7 @@ def voiceprints_of(
     recordings: Sequence[Audio | Clip], front_end: FrontEnd, represent: Callable[[Iterable[Floats]], Sequence[Floats]]
 ) -> tuple[Voiceprints, dict[int, str]]:
     """The voiceprints of the usable `recordings`, in order, and what is wrong with each of the others, by its place."""
-    size = min(max(len(recordings) // (4 * worker_count()), 1), BATCH)
+    size = min(max(len(recordings) // BATCH, 1), BATCH)  # the same for any number of workers, and so is the rounding
     batches = [(rows.start, recordings[rows]) for rows in spans(len(recordings), size)]
     results = list(distribute(_batch, batches, front_end, represent, description="Reading recordings"))
     problems = {index: problem for _, found in results for index, problem in found.items()}

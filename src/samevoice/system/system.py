@@ -13,6 +13,7 @@ from samevoice.audio.decode import Audio
 from samevoice.backend.scatter import class_means
 from samevoice.errors import InputError
 from samevoice.extractors.extractor import Extractor
+from samevoice.features.measures import MEASURES
 from samevoice.formats.output import PathLike
 from samevoice.formats.stored import save_model
 from samevoice.parallel import spans
@@ -141,7 +142,7 @@ class System:
         models = self._verifier.enrol(prints, owners)
         speech_s = prints.speech_s if owners is None else class_means(prints.speech_s[:, None], owners)[:, 0]
         counts = 1 if owners is None else np.bincount(owners)
-        quality = side_quality(prints.measures, owners)
+        quality = side_quality(self._verifier.measures(prints), owners)
         return Speakers(models, quality, speech_s * counts, self.scope.doubt(models.familiarity))
 
     def screen(self, speakers: Speakers, probe: Speakers) -> Floats:
@@ -197,7 +198,7 @@ class System:
         return self.calibrator.outlook(quality)[0]
 
     def describe(self, speakers: Speakers, index: int) -> Side:
-        condition = self.scope.conditions(speakers.quality[[index], :-1])[0]
+        condition = self.scope.conditions(speakers.quality[[index], : len(MEASURES)])[0]
         return Side(round(float(speakers.speech_s[index]), 2), condition)
 
     def obstacle(self, speakers: Speakers, index: int, name: str) -> str | None:

@@ -32,6 +32,10 @@ class Verifier(Protocol[Models]):
         """From each recording's frames, the rows that are kept of it. The result for one does not depend on others."""
         ...
 
+    def measures(self, prints: Voiceprints) -> Floats:
+        """What the calibration reads of each recording's quality: the direct measures, then any of its own."""
+        ...
+
     def enrol(self, prints: Voiceprints, owners: Ints | None = None) -> Models:
         """A model for each recording or, given each recording's owner from 0 up, for each owner."""
         ...

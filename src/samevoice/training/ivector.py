@@ -35,8 +35,8 @@ class IvectorSettings:
     def __post_init__(self) -> None:
         if not (1 <= self.n_components <= 4096 and 2 <= self.rank <= 1000):
             raise InputError("n_components must be from 1 to 4096, and rank from 2 to 1000")
-        if not (self.n_iterations >= 0 and 0 < self.frame_weight <= 1):
-            raise InputError("n_iterations must be 0 or more, and frame_weight above 0 and at most 1")
+        if not (0 <= self.n_iterations <= 1000 and 0 < self.frame_weight <= 1):
+            raise InputError("n_iterations must be from 0 to 1000, and frame_weight above 0 and at most 1")
 
 
 def train_ivector(

@@ -1,7 +1,6 @@
 """Cut takes into pieces, and degrade each as a user's clip might be."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -64,10 +63,10 @@ class Degradation:
             raise InputError("shares and chances must be from 0 to 1, and the shares must not sum to more than 1")
         if not (self.snrs_db and min(self.durations_s, default=0) >= 1 and min(self.speeds, default=0) > 0):
             raise InputError("snrs_db, durations_s and speeds each need a value; a duration must be 1 s or more")
-        if self.n_scenes < 0:
-            raise InputError("n_scenes must be 0 or more")
-        if not (0 <= self.distorted_per_minute <= 100 and 0 < self.copies < math.inf and self.max_hours > 0):
-            raise InputError("copies and max_hours must be above 0, and distorted_per_minute from 0 to 100")
+        if not 0 <= self.n_scenes <= 10_000:
+            raise InputError("n_scenes must be from 0 to 10000")
+        if not (0 <= self.distorted_per_minute <= 100 and 0 < self.copies <= 1000 and self.max_hours > 0):
+            raise InputError("copies must be over 0 to 1000, max_hours over 0, and distorted_per_minute 0 to 100")
 
     @property
     def conditions(self) -> tuple[Condition, ...]:

@@ -41,6 +41,12 @@ class BackendSettings:
     plda_rank: int | None = None
     smoothing: float = 0.1
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.smoothing <= 100 or any(
+            size is not None and size < 1 for size in (self.lda_dim, self.plda_rank)
+        ):
+            raise InputError("backend: smoothing must be from 0 to 100, and lda_dim and plda_rank 1 or more")
+
 
 @dataclass(frozen=True)
 class Recipe:

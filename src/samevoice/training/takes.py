@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from samevoice.arrays import Floats
+from samevoice.audio.channels import ChannelsDifferError
 from samevoice.audio.decode import MAX_DURATION_S, read_audio, stated_duration_s
 from samevoice.errors import InputError
 from samevoice.formats.copies import without_copies
@@ -43,8 +44,11 @@ class Take:
         for part in self.parts:
             try:
                 samples = read_audio(part.path, channel=part.channel, start_s=part.start_s, end_s=part.end_s)
+            except ChannelsDifferError as error:
+                log.warning("left out %s; choose the speaker's in a table with a channel column", error.problem)
+                continue
             except InputError as error:
-                log.warning("left out %s", str(error).replace("with --channel", "in a table with a channel column"))
+                log.warning("left out %s", error)
                 continue
             pieces.append(samples * np.float32(0.05 / max(float(samples.std()), 1e-9)))
         return np.concatenate(pieces)

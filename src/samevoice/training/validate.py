@@ -43,11 +43,11 @@ class CalibrationSettings:
     #: Target trials in each fold. There are four times as many non-targets.
     n_targets: int = 3000
     #: The penalty on the quality weights with 40 speakers. It is larger with fewer.
-    ridge: float = 2e-3
+    ridge: float = 5e-3
 
     def __post_init__(self) -> None:
-        if not (1 <= self.n_splits <= 100 and 10 <= self.n_targets <= 100_000 and self.ridge >= 0):
-            raise InputError("calibration: n_splits must be 1 to 100, n_targets 10 to 100000, and ridge 0 or more")
+        if not (1 <= self.n_splits <= 100 and 10 <= self.n_targets <= 100_000 and 0 <= self.ridge <= 1000):
+            raise InputError("calibration: n_splits must be 1 to 100, n_targets 10 to 100000, and ridge 0 to 1000")
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,8 @@ def _score_fold(
 def _scored(verifier: Verifier[Any], held: Development, rows: Ints, trials: Trials) -> HeldOut:
     enrolled, reference, probe = held.prints.take(trials.enrolled), trials.reference, trials.probe
     models, probes = verifier.enrol(enrolled, trials.owners), verifier.enrol(held.prints)
-    quality = side_quality(enrolled.measures, trials.owners)[reference], side_quality(held.prints.measures)[probe]
+    measures = verifier.measures(held.prints)
+    quality = side_quality(measures[trials.enrolled], trials.owners)[reference], side_quality(measures)[probe]
     pieces = trials.pieces
     return HeldOut(
         verifier.score(models, probes, reference, probe),

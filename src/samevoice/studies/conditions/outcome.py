@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from samevoice.arrays import Floats, Ints
-from samevoice.backend.fused import AnyBackend, split
+from samevoice.backend.fused import AnyBackend, before_length_norm
 from samevoice.backend.hotelling import MeanShifts, hotelling
 from samevoice.degradation.conditions import ADDED_NOISES, TABLE_1, Condition
 from samevoice.features.measures import MEASURES
@@ -158,8 +158,7 @@ def _without_hardest(
 
 def _mean_shifts(backend: AnyBackend, data: Development, filled: list[int]) -> MeanShifts:
     """After LDA and before length normalisation. Small pools support only the leading dimensions."""
-    parts = split(backend, data.prints.values)
-    projected = np.hstack([replace(part.projection, length_norm=False).apply(rows) for part, rows in parts])
+    projected = np.hstack(before_length_norm(backend, data.prints.values))
     pools = [projected[data.labels.conditions == number - 1] for number in filled]
     dim = min(map(len, pools)) - 1
     return hotelling([pool[:, :dim] for pool in pools])
