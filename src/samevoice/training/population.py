@@ -43,7 +43,7 @@ SPEAKER_TARGETS, PAIR_NONTARGETS = 24, 12
 #: Seconds of each take by which its speaker is looked for in the case.
 SEARCHED_S = 20
 #: The conditions are matched already, so this ridge holds the calibration's quality terms at zero.
-SETTINGS = CalibrationSettings(ridge=1e6)
+SETTINGS = CalibrationSettings(ridge=1000)
 RESAMPLES = 200
 SIDES = ("reference", "probe")
 REFERENCE, PROBE = range(2)
