@@ -30,8 +30,8 @@ def e_step(bench):
     work = f"GMM E step: {COMPONENTS} x {DIM}, {count * FRAMES:,} frames"
     ours, sums = bench.call(_our_e_step, count, repeats=7)
 
-    def add(peer, timing, their_sums, tolerance=1e-3, **target):
-        answers = agree(sums / sums[:, :1], their_sums / sums[:, :1], tolerance, "moments")
+    def add(peer, timing, their_sums, **target):
+        answers = agree(sums / sums[:, :1], their_sums / sums[:, :1], 1e-3, "moments")
         bench.add(work, ours, peer, timing, answers, **target)
 
     gflop = 4e-9 * count * FRAMES * COMPONENTS * (1 + 2 * DIM)
@@ -40,11 +40,9 @@ def e_step(bench):
         add("scikit-learn", *bench.call(_scikit_e_step, count), faster=10)
     if bench.has("kaldi"):
         folder = bench.made("e-step", _write_frames, count)
-        step = "gmm-global-acc-stats --binary=false {} ubm ark:feats.ark sums"
-        add("Kaldi", bench.run(step.format(""), folder, repeats=2), _kaldi_sums(folder), faster=10)
-        pruned = step.format("'--gselect=ark:gmm-gselect --n=20 ubm ark:feats.ark ark:- |'")
-        timing = bench.run(pruned, folder, repeats=2)
-        add("Kaldi, pruned to 20 components", timing, _kaldi_sums(folder), bench.size(0.05, 0.3))
+        # Choosing the best components first, with gmm-gselect, costs more than it saves in one pass.
+        timing = bench.run("gmm-global-acc-stats --binary=false ubm ark:feats.ark sums", folder, repeats=2)
+        add("Kaldi", timing, _kaldi_sums(folder), faster=10)
 
 
 def ivectors(bench):
