@@ -5,6 +5,6 @@ over them does not depend on how many workers there are, or where they run.
 """
 
 from samevoice.parallel.distribution import cluster, distribute
-from samevoice.parallel.threads import chosen_workers, map_blocks, spans, worker_count, workers
+from samevoice.parallel.threads import batches, chosen_workers, map_blocks, spans, worker_count, workers
 
-__all__ = ["chosen_workers", "cluster", "distribute", "map_blocks", "spans", "worker_count", "workers"]
+__all__ = ["batches", "chosen_workers", "cluster", "distribute", "map_blocks", "spans", "worker_count", "workers"]

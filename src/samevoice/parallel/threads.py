@@ -24,6 +24,8 @@ Result = TypeVar("Result")
 MAX_WORKERS = 1024
 #: Blocks submitted ahead for each worker: enough to even out their lengths, few enough to bound memory.
 AHEAD = 4
+#: A batch is large enough to pay for its trip to another process, and to fill a matrix product.
+LARGEST_BATCH, FEWEST_BATCHES = 32, 32
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 chosen_workers: ContextVar[int | None] = ContextVar("chosen_workers", default=None)
@@ -61,6 +63,14 @@ def workers(count: int) -> Iterator[None]:
 def spans(total: int, size: int) -> list[slice]:
     """Consecutive slices of at most `size` items that cover `total` items."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def batches(total: int) -> list[slice]:
+    """`spans` of recordings. A small job gets smaller ones, so that its workers finish together.
+
+    Rounding depends on their size, so that does not depend on the number of workers.
+    """
+    return spans(total, min(max(total // FEWEST_BATCHES, 1), LARGEST_BATCH))
 
 
 def map_blocks(

@@ -11,13 +11,11 @@ from samevoice.errors import InputError, about
 from samevoice.features.analysis import Analysis
 from samevoice.features.front_end import FrontEnd
 from samevoice.features.listening import Talk
-from samevoice.parallel import distribute, spans
+from samevoice.parallel import batches, distribute
 from samevoice.system.voiceprints import Voiceprints
 
 #: "About a second": a clip of one second seldom has more than this once its edges and stops are taken out.
 MIN_SPEECH_S = 0.7
-#: Recordings that are finished in one matrix product.
-BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -32,9 +30,13 @@ class Clip:
     @property
     def name(self) -> str:
         """What to call it in a message."""
+        return f"{name_of(self.audio)} {self.span}" if self.span else name_of(self.audio)
+
+    @property
+    def span(self) -> str:
+        """Its start and end in words, or nothing for the whole recording."""
         end = "the end" if self.end_s is None else f"{self.end_s:g} s"
-        span = f" from {self.start_s or 0:g} s to {end}" if self.start_s or self.end_s else ""
-        return name_of(self.audio) + span
+        return f"from {self.start_s or 0:g} s to {end}" if self.start_s or self.end_s else ""
 
     def read(self) -> Floats:
         return self.stream(joined)
@@ -62,9 +64,8 @@ def voiceprints_of(
     recordings: Sequence[Audio | Clip], front_end: FrontEnd, represent: Callable[[Iterable[Floats]], Sequence[Floats]]
 ) -> tuple[Voiceprints, dict[int, str]]:
     """The voiceprints of the usable `recordings`, in order, and what is wrong with each of the others, by its place."""
-    size = min(max(len(recordings) // BATCH, 1), BATCH)  # the same for any number of workers, and so is the rounding
-    batches = [(rows.start, recordings[rows]) for rows in spans(len(recordings), size)]
-    results = list(distribute(_batch, batches, front_end, represent, description="Reading recordings"))
+    blocks = [(rows.start, recordings[rows]) for rows in batches(len(recordings))]
+    results = list(distribute(_batch, blocks, front_end, represent, description="Reading recordings"))
     problems = {index: problem for _, found in results for index, problem in found.items()}
     return Voiceprints.joined([prints for prints, _ in results]), problems
 

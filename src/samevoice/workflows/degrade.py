@@ -25,7 +25,7 @@ from samevoice.formats.audio_files import find_audio
 from samevoice.formats.output import PathLike
 from samevoice.formats.output_folder import check_output_folder, filling
 from samevoice.formats.table import write_csv
-from samevoice.parallel import distribute, spans
+from samevoice.parallel import batches, distribute
 from samevoice.training.noise_bank import MAX_KIND_S, load_noises, read_noise
 
 MANIFEST = "manifest.csv"
@@ -33,8 +33,6 @@ MANIFEST = "manifest.csv"
 MAX_SNR_DB = 60.0
 #: The kind of a noise that the user chose, outside the grid.
 _CHOSEN = "noise"
-#: A short recording is degraded sooner than it is handed to another process, so a long list goes in batches.
-_FEWEST_BATCHES, _LARGEST_BATCH = 100, 32
 
 _log = logging.getLogger(__name__)
 
@@ -114,10 +112,10 @@ def degrade(
     check_output_folder(output, names, [*sources.values(), *find_audio([noise] if noise else []).values()])
     job = _Job(versions, _read_noises(noise, grid) if noise else {}, telephone, channel, seed, grid or skip_short)
     with filling(output) as draft:
-        items, size = list(sources.items()), min(1 + len(sources) // _FEWEST_BATCHES, _LARGEST_BATCH)
-        blocks = [items[rows] for rows in spans(len(items), size)]
-        batches = distribute(_degrade_batch, blocks, job, draft, description="Degrading")
-        files = [file for batch in batches for file in batch]
+        items = list(sources.items())
+        blocks = [items[rows] for rows in batches(len(items))]
+        written = list(distribute(_degrade_batch, blocks, job, draft, description="Degrading"))
+        files = [file for batch in written for file in batch]
         if not files:
             raise InputError(f"no recording holds {duration_s:g} s of speech; choose a shorter --duration")
         if grid:

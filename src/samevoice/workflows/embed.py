@@ -15,10 +15,9 @@ from samevoice.formats.embeddings import Embeddings, embeddings_outputs, write_e
 from samevoice.formats.kaldi_archives import write_ark
 from samevoice.formats.output import PathLike, check_output
 from samevoice.system.loading import load, system_path
-from samevoice.system.speech import refuse_all
 from samevoice.system.system import System
 from samevoice.workflows.audio_inputs import listed_clips
-from samevoice.workflows.failures import failures_path, report_failures
+from samevoice.workflows.failures import failures_path, refuse_failures, report_failures
 from samevoice.workflows.resuming import journal_path, resumable
 
 
@@ -48,8 +47,7 @@ def embed(
     _check_ids(list(clips), output)
     chosen = load(system, weights=weights).extractor if extractor is None else _pretrained(extractor, weights)
     with resumable(list(clips.values()), chosen, journal_path(output)) as (prints, problems):
-        if not keep_going or not len(prints):
-            refuse_all(problems.values(), "mend them" + ", or use --keep-going" * (not keep_going))
+        refuse_failures(problems.values(), len(prints), keep_going=keep_going)
         ids = np.delete(np.array(list(clips)), list(problems))
         embeddings = Embeddings(
             ids, prints.values, speech_s=prints.speech_s, measures=prints.measures, fingerprint=chosen.fingerprint

@@ -1,15 +1,24 @@
 """The list, beside an output, of what `--keep-going` had to pass over."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from samevoice.formats.output import PathLike, is_stream, replacing
+from samevoice.system.speech import refuse_all
 
 
 def failures_path(output: PathLike) -> Path:
     """Beside `output` or, if that is a device such as /dev/stdout, in the working folder."""
     return Path(f"{Path(output).name if is_stream(Path(output)) else output}.failed")
+
+
+def refuse_failures(problems: Iterable[str], n_usable: int, *, keep_going: bool) -> None:
+    """Stop the run if any audio is bad or, with `keep_going`, if all is."""
+    if not keep_going:
+        refuse_all(problems, "mend them, or use --keep-going")
+    elif not n_usable:
+        refuse_all(problems, "mend them")
 
 
 def report_failures(output: PathLike, lines: Sequence[str], summary: str) -> None:

@@ -24,15 +24,12 @@ from samevoice.extractors.extractor import Extractor
 from samevoice.features.measures import MEASURES
 from samevoice.formats.output import PathLike, writing
 from samevoice.formats.stored import fingerprint
-from samevoice.parallel import distribute, map_blocks, spans
-from samevoice.progress import track
-from samevoice.system.speech import BATCH, Clip, voiceprints_of
+from samevoice.parallel import batches, distribute, map_blocks, spans
+from samevoice.system.speech import Clip, voiceprints_of
 from samevoice.system.voiceprints import Voiceprints
 
 #: A run that ends sooner than this leaves no journal, however it ends.
 LONG_S = 3.0
-#: A small job gets smaller blocks, so that its workers finish together.
-FEWEST_BLOCKS = 32
 _MAGIC = b"samevoice: an unfinished embed\n"
 _STAMP_BYTES, _CHECK_BYTES = 16, 4
 
@@ -69,11 +66,13 @@ def _embedded(clips: Sequence[Clip], extractor: Extractor, journal: "_Journal") 
             rows[found], done[found] = row, True
         log.warning("resuming: %s of %s recordings are already done", f"{done.sum():,}", f"{len(clips):,}")
     problems: dict[int, str] = {}
-    # Rounding depends on the size of a block, so that must not depend on the workers.
     left = np.flatnonzero(~done)
-    blocks = [left[span] for span in spans(len(left), min(max(len(left) // FEWEST_BLOCKS, 1), BATCH))]
-    results = distribute(_embed_block, [[clips[place] for place in block] for block in blocks], extractor)
-    for (stamps, new, bad), block in zip(track(results, "Reading recordings", len(blocks)), blocks, strict=True):
+    blocks = [left[span] for span in batches(len(left))]
+    work = [[clips[place] for place in block] for block in blocks]
+    # The results have no name, so that a traceback does not keep their workers alive.
+    for (stamps, new, bad), block in zip(
+        distribute(_embed_block, work, extractor, description="Reading recordings"), blocks, strict=True
+    ):
         problems |= {int(block[index]): problem for index, problem in bad.items()}
         if len(new):
             good = np.delete(block, list(bad))

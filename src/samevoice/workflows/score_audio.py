@@ -11,11 +11,10 @@ from samevoice.formats.enrolments import read_enrolments
 from samevoice.formats.output import PathLike, check_output
 from samevoice.formats.trials import read_trials, write_scores
 from samevoice.system.loading import load, system_path
-from samevoice.system.speech import refuse_all
 from samevoice.system.system import System
 from samevoice.system.voiceprints import Voiceprints
 from samevoice.workflows.audio_inputs import named_clips
-from samevoice.workflows.failures import failures_path, report_failures
+from samevoice.workflows.failures import failures_path, refuse_failures, report_failures
 
 
 def score_audio(
@@ -54,8 +53,7 @@ def score_audio(
         check_output(path, [*inputs, *(name_of(clip.audio) for clip in clips)])
 
     prints, problems = loaded.try_voiceprints(clips)
-    if not keep_going or not len(prints):
-        refuse_all(problems.values(), "mend them" + ", or use --keep-going" * (not keep_going))
+    refuse_failures(problems.values(), len(prints), keep_going=keep_going)
     bad = {ids[index]: problem for index, problem in problems.items()}
     row_of = {name: row for row, name in enumerate(name for name in ids if name not in bad)}
     model_problems = [next((bad[name] for name in names if name in bad), "") for names in members]
