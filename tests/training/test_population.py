@@ -8,7 +8,7 @@ from samevoice.degradation.noise import Noise, add_noise
 from samevoice.features.measures import LOG_RANGE, MEASURES, TREBLE_DB
 from samevoice.system.voiceprints import Voiceprints
 from samevoice.training.development import Development, Labels
-from samevoice.training.matching import Speech, match
+from samevoice.training.matching import MATCHED_S, Speech, match, talk_in
 from samevoice.training.population import PAIR_NONTARGETS, SPEAKER_TARGETS, draw_case_trials
 
 
@@ -67,3 +67,23 @@ def test_case_trials_cross_sides_and_sessions_within_one_sex():
     assert (trials.targets == (speakers[first] == speakers[second])).all()
     assert np.bincount(trials.targets).tolist() == [4 * PAIR_NONTARGETS, 4 * SPEAKER_TARGETS]
     assert len(set(zip(first, second, strict=True))) == len(first)
+
+
+def frames_matched(speech):
+    """Each sample holds the number of its frame."""
+    samples = np.arange(160 * len(speech) + 240) // 160
+    return np.unique(np.concatenate(list(talk_in(np.array_split(samples, 7), speech))))
+
+
+def test_talk_is_matched_whole_but_without_what_the_system_left_out():
+    speech = np.arange(1000) % 100 < 80
+    assert frames_matched(speech).tolist() == list(range(1002))
+    assert frames_matched(np.append(np.zeros(500, bool), speech)).tolist() == list(range(490, 1502))
+
+
+def test_a_long_recording_is_matched_in_stretches_from_all_over_it_that_are_cut_in_pauses():
+    speech = np.arange(250 * MATCHED_S) % 70 < 60
+    frames = frames_matched(speech)
+    assert 50 * MATCHED_S < len(frames) <= 100 * MATCHED_S
+    assert frames[-1] > 0.9 * len(speech)
+    assert not speech[frames[1:][np.diff(frames) > 1]].any()

@@ -97,6 +97,15 @@ def test_without_a_population_the_report_says_that_it_is_not_case_specific(files
     assert "This result is not case-specific" in text_of(tmp_path / "case.html")
 
 
+def test_the_page_marks_as_speech_only_what_the_system_used(small_system, tmp_path, monkeypatch):
+    ringing, shown = 0.1 * np.sin(2 * np.pi * 425 * np.arange(4 * RATE) / RATE), []
+    monkeypatch.setattr("samevoice.workflows.examine.write_case_report", lambda *parts: shown.extend(parts[2]))
+    call = np.concatenate([ringing, talk(2, 4)]), RATE
+    case = examine(call, (talk(3, 3), RATE), system=small_system, report=tmp_path / "case.html")
+    assert shown[0].speech[:400].mean() < 0.1
+    assert shown[0].speech.sum() / 100 == pytest.approx(case.comparison.reference.speech_s, abs=0.02)
+
+
 def test_one_recording_given_twice_gets_a_caution(small_system, tmp_path):
     audio = talk(2, 3), RATE
     case = examine(audio, audio, system=small_system, report=tmp_path / "case.html")

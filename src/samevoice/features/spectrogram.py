@@ -1,12 +1,13 @@
 """A recording's spectrum over time, small enough to draw, and the bandwidth that it shows."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from samevoice.arrays import Floats
 from samevoice.audio.decode import RATE
 from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
 from samevoice.features.spectra import power_spectrogram
-from samevoice.parallel import spans
 
 #: This window leaks far less than Hamming's into an empty band.
 _VIEW = FrontEnd(window="povey")
@@ -15,20 +16,25 @@ BINS_HZ = np.fft.rfftfreq(_VIEW.n_fft, 1 / RATE)
 EMPTY_DB = 35.0
 #: A running median removes peaks up to this wide.
 _TONE_BINS = 10
-_BLOCK_FRAMES = 6000
 
 
-def pooled_spectrogram(samples: Floats, n_columns: int = 800) -> Floats:
-    """Pre-emphasised power at `BINS_HZ`, averaged over runs of frames so that there are at most `n_columns` rows."""
-    hop, peak = RATE // FRAMES_PER_S, float(np.abs(samples).max()) or 1.0
-    n_frames = 1 + (len(samples) - _VIEW.frame_length) // hop
-    run, rows = -(-n_frames // n_columns), []
-    for block in spans(n_frames // run * run, max(_BLOCK_FRAMES // run, 1) * run):
-        power = power_spectrogram(
-            samples[block.start * hop : (block.stop - 1) * hop + _VIEW.frame_length] / peak, _VIEW
-        )
-        rows.append(power.reshape(-1, run, len(BINS_HZ)).mean(axis=1))
-    return np.concatenate(rows)
+def pooled_spectrogram(blocks: Iterable[Floats], n_frames: int, n_columns: int = 800) -> Floats:
+    """Pre-emphasised power at `BINS_HZ`, relative to the highest, in `blocks` of samples that make about `n_frames`.
+
+    It is averaged over runs of frames, so that there are at most `n_columns` rows.
+    """
+    hop, run = RATE // FRAMES_PER_S, -(-n_frames // n_columns)
+    pending, rows = np.empty(0, np.float32), []
+    for block in blocks:
+        pending = np.concatenate([pending, block])
+        count = (1 + (len(pending) - _VIEW.frame_length) // hop) // run * run
+        if count > 0:
+            samples, pending = pending[: (count - 1) * hop + _VIEW.frame_length], pending[count * hop :]
+            peak = float(np.abs(samples).max())  # squares could leave float32's range
+            power = power_spectrogram(samples / (peak or 1.0), _VIEW)
+            rows.append(power.reshape(-1, run, len(BINS_HZ)).mean(axis=1, dtype=np.float64) * peak**2)
+    pooled = np.concatenate(rows)
+    return pooled / (pooled.max() or 1.0)
 
 
 def bandwidth_hz(spectrogram: Floats) -> float:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 
 from samevoice.formats.corpus import Recording
+from samevoice.formats.output import PathLike
 
 _SAMPLE_BYTES = 4096
 
@@ -46,7 +47,7 @@ def _overlap(one: Recording, two: Recording) -> bool:
 def _originals(paths: Iterable[Path]) -> dict[Path, Path]:
     """For each file that has an equal, the first with its bytes. Only files that might be equal are read."""
     groups = [list(dict.fromkeys(paths))]
-    for mark in (_size, _middle, _digest):
+    for mark in (_size, _middle, file_sha256):
         groups = [alike for group in groups for alike in _alike(group, mark)]
     return {path: group[0] for group in groups for path in group}
 
@@ -71,6 +72,6 @@ def _middle(path: Path) -> bytes:
         return hashlib.sha256(file.read(_SAMPLE_BYTES)).digest()
 
 
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+def file_sha256(path: PathLike) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,10 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from samevoice.arrays import Floats
-from samevoice.audio.decode import RATE
+from samevoice.arrays import Bools, Floats
 from samevoice.features.front_end import FRAMES_PER_S
-from samevoice.features.spectrogram import BINS_HZ, bandwidth_hz, pooled_spectrogram
+from samevoice.features.spectrogram import BINS_HZ, bandwidth_hz
 from samevoice.formats.output import PathLike
 from samevoice.formats.stored import fingerprint
 from samevoice.metrics.curves import cross_entropy
@@ -20,7 +19,6 @@ from samevoice.reports.plots import LN_10, tippett_plot
 from samevoice.system.decision import VERBAL_SCALE, ratio_in_figures
 from samevoice.system.system import System
 from samevoice.training.case import Case, qualities
-from samevoice.training.matching import Speech
 
 #: A spectrogram is white from this far under its loudest parts.
 DEPTH_DB = 55
@@ -36,8 +34,9 @@ class Exhibit:
     #: The channel and the span that were used, in words.
     part: str
     start_s: float
-    speech: Speech
-    #: As the System measured it.
+    spectrogram: Floats
+    #: The frames in which the System found speech, and what it measured there.
+    speech: Bools
     measures: Floats
 
 
@@ -54,18 +53,17 @@ class Record:
 
 def write_case_report(path: PathLike, case: Case, exhibits: Sequence[Exhibit], system: System, record: Record) -> None:
     """`system` is the one that the case started from."""
-    llr, sides = case.comparison.llr, []
-    for exhibit in exhibits:
-        spectrogram = pooled_spectrogram(exhibit.speech.samples)
-        sides.append(
-            {
-                "exhibit": exhibit,
-                "length_s": len(exhibit.speech.samples) / RATE,
-                "bandwidth_hz": bandwidth_hz(spectrogram),
-                "qualities": qualities(exhibit.measures[None]),
-                "plot": _spectrogram_plot(spectrogram, exhibit),
-            }
-        )
+    llr = case.comparison.llr
+    sides = [
+        {
+            "exhibit": exhibit,
+            "length_s": len(exhibit.speech) / FRAMES_PER_S,
+            "bandwidth_hz": bandwidth_hz(exhibit.spectrogram),
+            "qualities": qualities(exhibit.measures[None]),
+            "plot": _spectrogram_plot(exhibit),
+        }
+        for exhibit in exhibits
+    ]
     # The trials that pointed the same way as this case at least as strongly, though the opposite was true.
     opposite = case.llrs[case.targets != (llr >= 0)]
     write_page(
@@ -99,8 +97,8 @@ def _scale(llr: float) -> list[tuple[str, str, bool]]:
     ]
 
 
-def _spectrogram_plot(spectrogram: Floats, exhibit: Exhibit) -> Plot:
-    speech, top_khz = exhibit.speech.activity.speech, BINS_HZ[-1] / 1000
+def _spectrogram_plot(exhibit: Exhibit) -> Plot:
+    spectrogram, speech, top_khz = exhibit.spectrogram, exhibit.speech, BINS_HZ[-1] / 1000
     times_s = exhibit.start_s, exhibit.start_s + len(speech) / FRAMES_PER_S
     levels_db = 10 * np.log10(spectrogram.T + 1e-20)
     loud_db = np.quantile(levels_db, 0.999)

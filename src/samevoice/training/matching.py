@@ -5,14 +5,14 @@ SNRs, and the settings are kept at which they measure as the recording does. The
 the recording's, since that would make strangers sound like its speaker.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from samevoice.arrays import Floats
+from samevoice.arrays import Bools, Floats
 from samevoice.audio.decode import RATE
 from samevoice.degradation.conditions import HOP, Condition, cut
 from samevoice.degradation.filtering import apply_filter, band_pass
@@ -20,15 +20,18 @@ from samevoice.degradation.level import speech_level
 from samevoice.degradation.noise import Noise, add_noise
 from samevoice.degradation.synthetic_noise import babble
 from samevoice.errors import InputError
-from samevoice.features.analysis import bands_of
-from samevoice.features.detection import Activity, detect_speech
+from samevoice.features.analysis import STRETCH_FRAMES, bands_of
+from samevoice.features.detection import Activity, detect_speech, long_runs, widened
 from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
+from samevoice.features.listening import LULL_FRAMES, LULL_MARGIN_FRAMES
 from samevoice.features.measures import LOG_RANGE, LOG_SPEECH_S, MEASURES, measure
 from samevoice.features.spectrogram import bandwidth_hz, pooled_spectrogram
 from samevoice.parallel import map_blocks
 from samevoice.training.noises import NOISE_S
 from samevoice.training.pieces import SHORTEST_S, SNR_SPREAD_DB
 
+#: Of a longer case recording, about this much at most is matched. No piece of the population is half as long.
+MATCHED_S = 300
 #: Seconds of each voice that the trials use, and the settings that they try.
 TRIAL_S = 6.0
 SNRS_DB = (45.0, 32.0, 22.0, 14.0, 7.0, 1.0, -6.0)
@@ -93,13 +96,27 @@ class Match:
         return add_noise(samples, self.noise, self.snr_db + SNR_SPREAD_DB * rng.uniform(-1, 1), rng=rng)
 
 
+def talk_in(blocks: Iterable[Floats], speech: Bools) -> Iterator[Floats]:
+    """The samples to match, given the frames in which the System found `speech`: no music and no lulls.
+
+    A long recording gives stretches from all over it. They are cut in pauses, since clicks would widen its band.
+    """
+    kept = widened(~long_runs(~speech, LULL_FRAMES), LULL_MARGIN_FRAMES)
+    stretch = np.maximum.accumulate(np.where(speech, 0, np.cumsum(kept) // STRETCH_FRAMES))
+    kept &= stretch % -(-int(kept.sum()) // (MATCHED_S * FRAMES_PER_S)) == 0
+    start = 0
+    for block in blocks:
+        yield block[kept.take(np.arange(start, start + len(block)) // HOP, mode="clip")]
+        start += len(block)
+
+
 def match(recording: Speech, voices: Sequence[Speech], noises: Mapping[str, Floats], rng: np.random.Generator) -> Match:
     """How to degrade speech like `voices` to the duration, bandwidth and noise of `recording`.
 
     The noise is the one that best gives the recording's measures: of `noises`, its own pauses and made babble.
     """
     wanted, trials = recording.measures, [_beginning(voice) for voice in voices]
-    high_hz = bandwidth_hz(pooled_spectrogram(recording.samples))
+    high_hz = bandwidth_hz(pooled_spectrogram([recording.samples], len(recording.activity.speech)))
     high_hz = RATE / 2 if high_hz >= WHOLE_BAND_HZ else max(high_hz - SKIRT_HZ, 1000.0)
     # Bass depends on the voice as much as on the channel. So a whole band keeps it and a narrow one is taken for a
     # telephone's, unless the recording then has less, or more, than any of the voices.

@@ -5,23 +5,26 @@ import hashlib
 import logging
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
-from samevoice.arrays import Floats
-from samevoice.audio.decode import Audio, name_of
+from samevoice.arrays import Bools, Floats
+from samevoice.audio.decode import Audio, joined, name_of
 from samevoice.errors import InputError, about
+from samevoice.features.spectrogram import pooled_spectrogram
 from samevoice.formats.audio_files import find_audio
+from samevoice.formats.copies import file_sha256
 from samevoice.formats.corpus import Recording, read_corpus
 from samevoice.formats.output import PathLike, check_output
 from samevoice.parallel import map_blocks
 from samevoice.reports.case import Exhibit, Record, write_case_report
 from samevoice.system.loading import bundled_names, load, system_path
-from samevoice.system.speech import Clip, as_clip
+from samevoice.system.speech import Clip, analyse_speech, as_clip
 from samevoice.system.system import System
 from samevoice.training.assemble import ENOUGH_SPEAKERS
 from samevoice.training.case import Case, assess_case
-from samevoice.training.matching import Speech
+from samevoice.training.matching import Speech, talk_in
 from samevoice.training.noise_bank import read_noise
 from samevoice.training.population import fit_to_case
 from samevoice.training.speakers import require_speakers
@@ -63,9 +66,9 @@ def examine(
     prints, matched = start.voiceprints(clips), None
     sides = start.enrol(prints)
     start.judge(sides, sides, 0, 1, p_target=p_target, fmr=fmr)  # refuses a bad option before the long work
-    heard = [Speech.of(clip.read()) for clip in clips]
+    speech = [analyse_speech(clip, start.verifier.front_end).speech for clip in clips]
     if population is not None:
-        noises = _noises(noise, noise_files)
+        noises, heard = _noises(noise, noise_files), list(map(_talk, clips, speech))
         with about(population):
             require_speakers(recordings, ENOUGH_SPEAKERS)
             matched = fit_to_case(
@@ -81,7 +84,7 @@ def examine(
         command = _command(clips, {**sources, "seed": seed if matched else None, "report": report})
         digest = _population_sha256(matched.takes) if matched else None
         record = Record(command, None if population is None else os.fspath(population), digest, seed)
-        write_case_report(report, case, list(map(_exhibit, clips, heard, prints.measures)), start, record)
+        write_case_report(report, case, list(map(_exhibit, clips, speech, prints.measures)), start, record)
     return case
 
 
@@ -107,25 +110,30 @@ def _file_of(clip: Clip) -> PathLike | None:
     return clip.audio if isinstance(clip.audio, str | os.PathLike) else None
 
 
-def _exhibit(clip: Clip, speech: Speech, measures: Floats) -> Exhibit:
+def _talk(clip: Clip, speech: Bools) -> Speech:
+    return Speech.of(clip.stream(lambda blocks: joined(talk_in(blocks, speech))))
+
+
+def _exhibit(clip: Clip, speech: Bools, measures: Floats) -> Exhibit:
     file = _file_of(clip)
-    digest = _sha256(file) if file else hashlib.sha256(speech.samples.astype("<f4").tobytes()).hexdigest()
-    part = "all of it"
-    if clip.start_s or clip.end_s is not None:
-        part = f"from {clip.start_s or 0:g} s to " + ("the end" if clip.end_s is None else f"{clip.end_s:g} s")
-    part += f", channel {clip.channel}" if clip.channel else ""
-    return Exhibit(name_of(clip.audio, "samples in memory"), digest, part, clip.start_s or 0.0, speech, measures)
+    digest = file_sha256(file) if file else clip.stream(_samples_sha256)
+    name = name_of(clip.audio, "samples in memory")
+    part = (clip.span or "all of it") + (f", channel {clip.channel}" if clip.channel else "")
+    spectrogram = clip.stream(partial(pooled_spectrogram, n_frames=len(speech)))
+    return Exhibit(name, digest, part, clip.start_s or 0.0, spectrogram, speech, measures)
 
 
-def _sha256(path: PathLike) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _samples_sha256(blocks: Iterable[Floats]) -> str:
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block.astype("<f4").tobytes())
+    return digest.hexdigest()
 
 
 def _population_sha256(takes: Sequence[Take]) -> str:
     """A digest of the files that were used and of their speakers. It does not depend on where they lie."""
     used = sorted({(take.speaker, part.path) for take in takes for part in take.parts})
-    digests = map_blocks(_sha256, [path for _, path in used])
+    digests = map_blocks(file_sha256, [path for _, path in used])
     lines = sorted(f"{digest} {speaker}\n" for digest, (speaker, _) in zip(digests, used, strict=True))
     return hashlib.sha256("".join(lines).encode(errors="surrogateescape")).hexdigest()
 
