@@ -1,6 +1,6 @@
 """How long work reports its progress. The library shows nothing until a listener is set."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -14,6 +14,10 @@ def track(steps: Iterable[T], description: str, total: int) -> Iterator[T]:
     """Yield `steps`, and tell the listener about each one that is finished."""
     tell = listener.get() or (lambda *_: None)
     tell(description, 0, total)
-    for done, step in enumerate(steps, 1):
-        yield step
-        tell(description, done, total)
+    try:
+        for done, step in enumerate(steps, 1):
+            yield step
+            tell(description, done, total)
+    finally:  # after Ctrl-C in the listener, the workers must stop before the caller removes what they write to
+        if isinstance(steps, Generator):
+            steps.close()

@@ -1,8 +1,10 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
+from contextvars import copy_context
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import psutil
 import pytest
 
 import samevoice
-from samevoice import InputError
+from samevoice import InputError, progress
 from samevoice.parallel import distribute, processes, threads, worker_count
 
 BLOCKS = range(10_000)
@@ -132,3 +134,16 @@ def test_a_container_uses_only_its_share_of_the_hosts_cores(monkeypatch, tmp_pat
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(96))
     threads.chosen_workers.set(None)
     assert worker_count() == cores
+
+
+def test_ctrl_c_while_progress_is_drawn_stops_the_workers_at_once():
+    def interrupt(_description, done, _total):
+        if done:
+            raise KeyboardInterrupt
+
+    context, workers = copy_context(), set()
+    context.run(progress.listener.set, interrupt)
+    results = threads.map_blocks(lambda _: workers.add(threading.current_thread()), BLOCKS, description="Working")
+    with pytest.raises(KeyboardInterrupt) as _held:  # the traceback is held, as it is while a draft is removed
+        context.run(list, results)
+    assert {worker.is_alive() for worker in workers} == {False}
