@@ -39,7 +39,7 @@ def test_fusion_matches_trials_by_id_and_takes_distances(cli, write, tmp_path):
     llrs = apply_calibration(lists, tmp_path / "cal", tmp_path / "out")
     assert llrs == pytest.approx(LLRS.sum(axis=0), rel=0.15, abs=0.6)
     assert cli("evaluate", tmp_path / "out", "--json").json["cllr"] == evaluate(llrs, LABELS).cllr
-    assert "order" in cli("calibrate", *lists[::-1], "--apply", tmp_path / "cal", "-o", tmp_path / "out").err
+    assert cli("calibrate", *lists[::-1], "--apply", tmp_path / "cal", "-o", tmp_path / "out").refused("in that order")
     assert cli("calibrate", lists[0], "--apply", tmp_path / "cal", "-o", tmp_path / "out").refused("2 score lists")
 
 

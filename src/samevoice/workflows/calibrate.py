@@ -1,6 +1,5 @@
 """Calibration and fusion of anyone's score lists."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,9 +83,7 @@ def apply_calibration(
             f"but is given {len(paths)}; give one for each, in that order"
         )
     if _names(paths) != model.systems and sorted(_names(paths)) == sorted(model.systems):
-        logging.getLogger(__name__).warning(
-            "%s: was fitted on %s, in that order; check the order of the lists", calibration, ", ".join(model.systems)
-        )
+        raise InputError(f"{calibration}: was fitted on {', '.join(model.systems)}; give the lists in that order")
     systems = _read_aligned(paths, None if key is None else read_trial_table(key))
     columns, values = _score_columns(systems), _quality_columns(systems, model.quality)
     with about(calibration):
