@@ -126,6 +126,8 @@ def test_embeddings_score_as_their_audio_does_with_and_without_enrolment(cli, co
         assert cli("score", tmp_path / "trials", f"--{name}", source, *options).status == 0
     np.testing.assert_allclose(scores_in(tmp_path / "audio"), scores_in(tmp_path / "embeddings"), atol=1e-3)
     assert scores_in(tmp_path / "audio")[0] > scores_in(tmp_path / "audio")[1]
+    both = "--embeddings", tmp_path / "all.npz", "--adapt", tmp_path / "all.npz"
+    assert "not calibrated" in cli("score", tmp_path / "trials", *both, *options).err
 
 
 def test_embed_honours_kaldi_segments_and_leaves_out_bad_audio_when_told(cli, bad, small, small_system, tmp_path):

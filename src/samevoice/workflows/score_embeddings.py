@@ -95,14 +95,12 @@ def score_embeddings(
     else:
         backend = Backend.cosine() if kaldi is None else load_kaldi(kaldi, dim=data.vectors.shape[1])
     data.check_fits(backend.dim, backend.fingerprint, kaldi or system)
-    if whole is not None and cohort is None and adapt is None:
-        if data.measures is not None:
+    if whole is not None:
+        if data.measures is not None and cohort is None and adapt is None:
             llrs = _Sides.find(trial_list, data, trials, enrol).llrs(whole)
             write_scores(output, trial_list, llrs.astype(np.float32))
             return llrs
-        logging.getLogger(__name__).warning(
-            "%s: holds no measures of quality, so the scores are not calibrated; use an .npz from `embed`", data.name
-        )
+        _warn_uncalibrated(data, as_fitted=cohort is None and adapt is None)
     backend = adapted(backend, adapt, data, output)
     pool = None if cohort is None else read_inputs(cohort, output)
     if pool is not None:
@@ -267,6 +265,15 @@ def _quality_input(embeddings: Embeddings, timed: bool) -> Floats:
     if not timed or embeddings.speech_s is None:
         return embeddings.vectors
     return np.column_stack([embeddings.vectors, np.log(np.maximum(embeddings.speech_s, SHORTEST_S))])
+
+
+def _warn_uncalibrated(data: Embeddings, *, as_fitted: bool) -> None:
+    """A System's scores are otherwise LLRs, and the output does not show the difference."""
+    if as_fitted:
+        cause, mend = f"{data.name}: holds no measures of quality", "use an .npz from `embed`"
+    else:
+        cause, mend = "with --cohort or --adapt only the System's Backend is used", "run `samevoice calibrate` on them"
+    logging.getLogger(__name__).warning("%s, so the scores are not calibrated; %s", cause, mend)
 
 
 def _warn_if_shared(data: Embeddings, pool: Embeddings) -> None:
