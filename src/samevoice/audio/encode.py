@@ -75,5 +75,5 @@ def codec_round_trip(samples: Floats, codec: Codec, bit_rate: int) -> Floats:
 
 def random_codec(samples: Floats, rng: np.random.Generator, codecs: Sequence[Codec] = tuple(CODECS.values())) -> Floats:
     """`samples` through one of `codecs` at one of its bit rates."""
-    codec = codecs[rng.integers(len(codecs))]
+    codec = codecs[int(rng.integers(len(codecs)))]
     return codec_round_trip(samples, codec, int(rng.choice(codec.bit_rates)))

@@ -61,7 +61,8 @@ def _gathered(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
 
 def _packed(frame: av.AudioFrame, dtype: type) -> NDArray[Any]:
     count = frame.layout.nb_channels
-    return np.frombuffer(frame.planes[0], dtype, frame.samples * count).reshape(-1, count)
+    plane: Any = frame.planes[0]  # PyAV's stubs do not say that it is a buffer
+    return np.frombuffer(plane, dtype, frame.samples * count).reshape(-1, count)
 
 
 def _as_floats(samples: NDArray[Any]) -> Floats:

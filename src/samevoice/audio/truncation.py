@@ -13,8 +13,8 @@ _STATED_LENGTH = {"flac", "mov", "nistsphere", "aiff", "au", "wv", "ape"}
 _SLACK_S = 0.25
 #: A WAV file written to a pipe cannot know its size, and states one of about 2 or 4 GiB instead.
 UNKNOWN_SIZE = 0x7FFF0000
-#: Where WAV, RF64 and Wave64 state their size, and from where on it means that they do not know.
-_SIZE_FIELDS = {b"RIFF": (slice(4, 8), UNKNOWN_SIZE), b"RF64": (slice(20, 28), 2**62), b"riff": (slice(16, 24), 2**62)}
+#: The bytes in which WAV, RF64 and Wave64 state their size, and the value from which it means that they do not know.
+_SIZE_FIELDS = {b"RIFF": (4, 8, UNKNOWN_SIZE), b"RF64": (20, 28, 2**62), b"riff": (16, 24, 2**62)}
 _OGG_PAGE_LIMIT = 65307
 _OGG_HEADER = 27
 
@@ -41,9 +41,9 @@ def check_whole(path: Path, container: av.container.InputContainer, stream: av.A
 def _wav_is_cut(path: Path) -> bool:
     with path.open("rb") as file:
         header = file.read(28)
-    where, unknown = _SIZE_FIELDS.get(header[:4], (slice(0), 0))
+    start, stop, unknown = _SIZE_FIELDS.get(header[:4], (0, 0, 0))
     # Some writers count the header twice, or leave out a final padding byte.
-    return path.stat().st_size + 128 < int.from_bytes(header[where], "little") < unknown
+    return path.stat().st_size + 128 < int.from_bytes(header[start:stop], "little") < unknown
 
 
 def _ogg_is_cut(path: Path) -> bool:
