@@ -6,6 +6,7 @@ import numpy as np
 
 from samevoice.arrays import Bools, Floats
 from samevoice.features.front_end import FrontEnd
+from samevoice.features.tones import without_tones
 
 KALDI_FLOOR = np.finfo(np.float32).eps
 #: The floor does not follow a band further down than this (-25 dB), so that an empty band stays empty.
@@ -16,7 +17,7 @@ RIPPLE_WIDTH = 1 / 16
 
 def feature_frames(mel: Floats, kept: Bools, front_end: FrontEnd) -> Floats:
     """Features (n_kept, dim) of the `kept` rows of `mel`. Deltas are taken before frames are dropped."""
-    parts = [_statics(mel, kept, front_end)]
+    parts = [_statics(without_tones(mel) if front_end.removes_tones else mel, kept, front_end)]
     for width in front_end.deltas:
         parts.append(deltas(parts[-1][:, :width]))
     frames = np.hstack(parts) if front_end.deltas else parts[0]

@@ -22,6 +22,8 @@ class FrontEnd:
     n_bands: int = 40
     low_hz: float = 20.0
     high_hz: float = 7600.0
+    #: Subtract hums and buzzes from the bands.
+    removes_tones: bool = False
     #: Added to each band, in dB relative to the speech's mean band power. With it, the level changes nothing.
     floor_db: float = -50.0
     #: At 1 the floor is relative to each band's own mean power instead, so that an equaliser changes nothing either.

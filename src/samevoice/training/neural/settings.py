@@ -15,8 +15,8 @@ class NetworkSettings:
     #: Each playback speed of a voice counts as another speaker.
     speeds: tuple[float, ...] = (0.8, 0.9, 1.0, 1.1, 1.2)
     #: The learning rate is constant for `steady_steps`, then falls to zero over `settling_steps`.
-    steady_steps: int = 25000
-    settling_steps: int = 3000
+    steady_steps: int = 23000
+    settling_steps: int = 2500
     batch_size: int = 64
     learning_rate: float = 3e-3
     weight_decay: float = 0.1
