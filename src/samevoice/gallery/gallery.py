@@ -92,8 +92,8 @@ class Gallery:
             with self._store.reading() as tables:
                 self._claim(tables, name, allowed=add or replace)
         prints, sources = self._voiceprints(recordings)
+        warnings = self._lookalikes(name, prints) if self._store.exists() and not (add and name in self) else []
         self._store.create()
-        warnings = [] if add and name in self else self._lookalikes(name, prints)
         with self._store.writing() as tables:
             speaker = self._claim(tables, name, allowed=add or replace)
             if speaker is not None and replace:
