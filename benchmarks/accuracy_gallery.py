@@ -59,10 +59,13 @@ def _measure(system, recordings, folder, note):
     enrolled, sources, _ = voiceprints(system, first_sessions, [(0, ENROLMENT_S)])
     owners = np.array([names.index(each.speaker) for each in sources])
     clean, sources, clips = voiceprints(system, recordings, PROBE_SPANS_S)
+    rng = np.random.default_rng(2)
+    worse, refused = system.try_voiceprints([(degraded(clip.read(), at, rng), RATE) for at, clip in enumerate(clips)])
+    kept = np.delete(np.arange(len(clips)), list(refused))
+    note(f"{len(kept)} probes, without {len(refused)} that were refused once degraded")
+    clean, sources = clean.take(kept), [sources[at] for at in kept]
     talkers = np.array([names.index(each.speaker) for each in sources])
     later = np.array([each.session != speakers[at][0].session for each, at in zip(sources, talkers, strict=True)])
-    rng = np.random.default_rng(2)
-    worse = system.voiceprints([(degraded(clip.read(), at, rng), RATE) for at, clip in enumerate(clips)])
     draws = draw_speakers(len(names), np.random.default_rng(0))
 
     def gallery_of(rows):
