@@ -1,10 +1,13 @@
 """A pretrained network's file on Hugging Face."""
 
+import errno
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from samevoice.errors import InputError
+
+_CANNOT_WRITE = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class HubFile:
             if not isinstance(found, str):
                 found = huggingface_hub.hf_hub_download(self.repository, self.file, revision=self.revision)
         except Exception as error:  # the hub's own errors, and those of its HTTP and storage clients
+            if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
+                mend = "set HF_HOME to a writable folder with free space, or give the file with --weights"
+                raise InputError(f"{self}: cannot be saved in the cache ({error.strerror}); {mend}") from error
             status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
             status = status or getattr(getattr(error, "response", None), "status_code", None)
             cause = f"Hugging Face refused it (status {status})" if status else "Hugging Face could not be reached"
