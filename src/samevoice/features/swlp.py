@@ -5,6 +5,10 @@ fit follows the loud part of each pitch period, where the SNR is best (Nautsch e
 The normal equations are not Toeplitz and differ for every frame, so the loops are compiled.
 """
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numba
 import numpy as np
 from scipy import fft
@@ -18,8 +22,14 @@ EPSILON = 1e-9
 LOADING = 1e-12
 BLOCK_FRAMES = 64
 
-# Sums may be reordered, which lets them use vector instructions.
-_compiled = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    # Sums may be reordered, which lets them use vector instructions.
+    njit = partial(numba.njit, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+    try:
+        return njit(cache=True)(function)
+    except RuntimeError:  # neither the installation nor the home folder is writable
+        return njit()(function)
 
 
 def swlp_power(frames: Floats, *, order: int = 20, n_fft: int = 512) -> Floats:
