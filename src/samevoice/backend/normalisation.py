@@ -57,6 +57,11 @@ class Statistics:
     def standardise(self, scores: Floats) -> Floats:
         return (scores - self.mean) / self.deviation
 
+    def halves(self) -> tuple["Statistics", "Statistics"]:
+        """Those of the first half of the trials, and of the second."""
+        first, second = map(Statistics, self.mean.reshape(2, -1), self.deviation.reshape(2, -1))
+        return first, second
+
 
 @dataclass(frozen=True)
 class TrialScores:
@@ -115,7 +120,7 @@ def score_trials(
         of_probe = meeting.standardised(_among_themselves(cohort)).statistics(probes, references)
         return TrialScores(of_probe.standardise(scores), raw, of_reference, of_probe)
     both = meeting.statistics(np.concatenate([references, probes]), np.concatenate([probes, references]))
-    of_reference, of_probe = map(Statistics, both.mean.reshape(2, -1), both.deviation.reshape(2, -1))
+    of_reference, of_probe = both.halves()
     return TrialScores(symmetric_norm(raw, of_reference, of_probe), raw, of_reference, of_probe, selection)
 
 

@@ -1,9 +1,10 @@
 """Take steady tones out of band powers. The harmonics of a loud buzz pass for a voice, which strangers then share."""
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from functools import cache
 
-from samevoice.arrays import Floats
+import numpy as np
+
+from samevoice.arrays import Floats, Ints
 
 #: A band's floor is this quantile of its power over time, read from every few frames.
 FLOOR_QUANTILE, FRAME_STEP = 1 / 8, 3
@@ -27,7 +28,13 @@ def without_tones(mel: Floats) -> Floats:
 
 def _without_peaks(values: Floats) -> Floats:
     """A morphological opening: the least value in each window, then the greatest of those."""
-    half = max(int(WIDEST_SHARE * len(values)) // 2, 1)
-    places = np.clip(np.arange(-2 * half, len(values) + 2 * half), 0, len(values) - 1)
-    least = sliding_window_view(values[places], 2 * half + 1).min(axis=1)
-    return sliding_window_view(least, 2 * half + 1).max(axis=1)
+    padded, plain = _windows(len(values))
+    return values[padded].min(axis=0)[plain].max(axis=0)
+
+
+@cache
+def _windows(n_bands: int) -> tuple[Ints, Ints]:
+    """A column of places for each window. The first ones reach past both ends, so that a slope there is no peak."""
+    half = max(int(WIDEST_SHARE * n_bands) // 2, 1)
+    offsets = np.arange(2 * half + 1)[:, None]
+    return np.clip(offsets + np.arange(-2 * half, n_bands), 0, n_bands - 1), offsets + np.arange(n_bands)

@@ -6,10 +6,13 @@ from samevoice.arrays import Floats
 
 #: Rounding differs between machines, so fingerprints of one extractor are alike, not equal.
 SAME_COSINE = 0.99
+#: The scale matters too, since a Backend's mean and the calibration depend on it.
+SAME_LENGTH = 0.9
 
 
 def same_fingerprint(first: Floats, second: Floats) -> bool:
     if first.shape != second.shape:
         return False
     first, second = first.astype(np.float64), second.astype(np.float64)
-    return bool(first @ second >= SAME_COSINE * np.linalg.norm(first) * np.linalg.norm(second))
+    shorter, longer = sorted(map(np.linalg.norm, (first, second)))
+    return bool(first @ second >= SAME_COSINE * shorter * longer and shorter >= SAME_LENGTH * longer)

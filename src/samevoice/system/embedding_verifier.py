@@ -169,6 +169,9 @@ class EmbeddingVerifier:
             result = score_trials(both, reference + len(probes.left), probe, cohort=self._rows, norm="quality", **sizes)
             return result.scores
         pool = self._rows.right, cohort.matched, cohort.top_n
+        if models is probes:  # a recording on both sides of the trials meets the cohort once
+            sides, others = np.concatenate([reference, probe]), np.concatenate([probe, reference])
+            return symmetric_norm(raw, *soft_statistics(models.left, sides, models.log_quality, others, *pool).halves())
         of_reference = soft_statistics(models.left, reference, probes.log_quality, probe, *pool)
         of_probe = soft_statistics(probes.left, probe, models.log_quality, reference, *pool)
         return symmetric_norm(raw, of_reference, of_probe)

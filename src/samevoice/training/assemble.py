@@ -28,7 +28,7 @@ from samevoice.training.noises import Noises, with_made_noises
 from samevoice.training.pieces import Degradation, draw_pieces
 from samevoice.training.recipe import Recipe
 from samevoice.training.takes import Take, hours_of
-from samevoice.training.validate import TIE, Validated, validate
+from samevoice.training.validate import Validated, validate
 
 #: With fewer development speakers than this, the figures and the LLRs are rough.
 ENOUGH_SPEAKERS = 15
@@ -144,8 +144,8 @@ def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noi
     candidates = dict(refit_candidates(start, recipe))
     if isinstance(verifier, EmbeddingVerifier):
         data = _without_mislabelled(data, development, verifier.backend)
-        if set(data.speaker_names).isdisjoint(start.provenance.development_speakers):
-            candidates[KEPT] = lambda _: verifier
+    if set(data.speaker_names).isdisjoint(start.provenance.development_speakers):
+        candidates[KEPT] = lambda _: verifier
     result = validate(candidates, data, recipe.calibration, seed, known={KEPT: start.calibrator.calibration})
     provenance = replace(
         start.provenance,
@@ -158,8 +158,6 @@ def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noi
     sides = start.enrol(data.prints)
     before = evaluate(start.llrs(sides, sides, *single.pieces.T), single.targets)
     after = evaluate(np.clip(result.llrs[~result.trials.several], *result.calibrator.bounds), single.targets)
-    if after.cllr > (1 + TIE) * before.cllr:
-        log.warning("the refit did worse on held-out speakers; keep using %s, or add speakers", start.provenance.name)
     return Trained(assembled(result, provenance), result.cllrs, before, after)
 
 
