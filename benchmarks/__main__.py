@@ -11,7 +11,18 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks import accuracy_case, accuracy_gallery, audio, backend, estimate, features, gallery, mixtures, training
+from benchmarks import (
+    accuracy_case,
+    accuracy_channels,
+    accuracy_gallery,
+    audio,
+    backend,
+    estimate,
+    features,
+    gallery,
+    mixtures,
+    training,
+)
 from benchmarks.harness import HERE, INPUTS, Bench, RowFailed
 from benchmarks.report import markdown
 from benchmarks.results import Result
@@ -41,6 +52,7 @@ LONG = {
     "train-estimate": estimate.training,
     "gallery-rates": accuracy_gallery.error_rates,
     "case": accuracy_case.case,
+    "channels": accuracy_channels.channels,
 }
 ROWS = USUAL | LONG
 
@@ -64,7 +76,7 @@ def parse():
     parser.add_argument("--work", type=Path, required=True, help="a folder for made data, models and results")
     for name, meaning in INPUTS.items():
         parser.add_argument(f"--{name}", type=existing, help=meaning)
-    parser.add_argument("--system", default="ivector", help="the System of gallery, gallery-rates and case")
+    parser.add_argument("--system", default="ivector", help="the System of gallery and the rows of accuracy")
     parser.add_argument("--quick", action="store_true", help="small sizes, to try it; the figures mean little")
     parser.add_argument("--table", action="store_true", help="run nothing, and print what is saved")
     options = parser.parse_intermixed_args()
