@@ -19,7 +19,7 @@ def test_the_first_command_prints_what_the_readme_shows(cli, monkeypatch):
     assert cli(*shlex.split(blocks("README.md", "sh")[0].splitlines()[0])[2:]).out == blocks("README.md", "")[0]
 
 
-@pytest.mark.parametrize(("page", "printed"), [("README.md", "different -2.6"), ("docs/comparing.md", "same ")])
+@pytest.mark.parametrize(("page", "printed"), [("README.md", "different -2.4"), ("docs/comparing.md", "same ")])
 def test_the_python_examples_run(page, printed, capsys, monkeypatch):
     monkeypatch.chdir(ROOT)
     exec(blocks(page, "python")[0], {})

@@ -13,6 +13,7 @@ from voices import RATE, encode, talk
 import samevoice
 from samevoice import InputError
 from samevoice.audio.decode import read_audio
+from samevoice.audio.encode import CODECS, codec_round_trip
 from samevoice.backend.quality import symmetric_kl
 from samevoice.backend.shared_channel import SharedChannel
 from samevoice.backend.soft_cohort import matched_cohorts, soft_statistics
@@ -57,6 +58,7 @@ def test_a_bundled_system_is_small_and_still_meets_its_front_end(name, limit_mb)
     assert system_path(name).stat().st_size <= limit_mb * 10**6
     stored = samevoice.load(name).extractor
     assert same_fingerprint(stored.fingerprint, Extractor.of(stored.front_end, stored.model).fingerprint)
+    assert not same_fingerprint(stored.fingerprint, 2 * stored.fingerprint)
 
 
 def test_swapping_the_sides_and_changing_the_level_leave_the_llr_alone(system, pair):
@@ -103,13 +105,31 @@ def test_an_hour_of_speech_is_as_familiar_as_two_minutes(system):
     assert np.ptp(system.enrol(prints).models.familiarity) < 1e-3
 
 
-def test_strangers_behind_one_strange_channel_are_not_the_same(system):
-    def muffled(path):
-        spectrum = np.fft.rfft(read_audio(path, end_s=8))
-        spectrum[8 * 900 :] = 0
-        return np.fft.irfft(spectrum), RATE
+def muffled(samples):
+    spectrum = np.fft.rfft(samples)
+    spectrum[len(samples) * 900 // RATE :] = 0
+    return np.fft.irfft(spectrum)
 
-    assert system.compare(muffled(CORI), muffled(EXAMPLES / "synthetic-ljspeech-1.opus")).decision != "same"
+
+def noisy(noise):
+    return lambda samples: samples + noise * samples.std() / noise.std()
+
+
+@pytest.mark.parametrize("name", ["ivector", "compact"])
+@pytest.mark.parametrize(
+    "channel",
+    [
+        muffled,
+        lambda samples: samples + 0.9 * np.roll(samples, 20),
+        lambda samples: codec_round_trip(samples, CODECS["opus"], 6000),
+        noisy(np.sign(np.sin(2 * np.pi * 120 * np.arange(8 * RATE) / RATE))),
+        noisy(np.random.default_rng(0).standard_normal(8 * RATE)),
+    ],
+    ids=["muffled", "echo", "codec", "buzz", "hiss"],
+)
+def test_strangers_who_share_a_channel_or_a_loud_noise_are_not_the_same(name, channel):
+    sides = [(channel(read_audio(path, end_s=8)), RATE) for path in (CORI, EXAMPLES / "synthetic-ljspeech-1.opus")]
+    assert samevoice.compare(*sides, system=name).decision != "same"
 
 
 def test_a_shared_jingle_or_ringing_tone_changes_little(system):

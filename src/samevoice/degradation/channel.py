@@ -27,7 +27,8 @@ def telephone(samples: Floats, rng: np.random.Generator | None = None) -> Floats
     """
     band_hz, peak, a_law = TELEPHONE_HZ, 0.5, False
     if rng is not None:
-        band_hz = (np.exp(rng.uniform(np.log(40), np.log(450))), rng.uniform(3000, 3700))
+        low_hz = rng.uniform(40, 200) if rng.random() < 1 / 3 else rng.uniform(250, 500)  # internet calls keep the bass
+        band_hz = (low_hz, rng.uniform(3000, 3700))
         peak, a_law = 10 ** (rng.uniform(-24, 0) / 20), rng.random() < 0.5
     narrow = resample(samples, band_pass(*band_hz), down=2)
     scale = float(np.abs(narrow).max(initial=0)) / peak or 1.0

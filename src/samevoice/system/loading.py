@@ -10,7 +10,7 @@ from samevoice.formats.output import PathLike
 from samevoice.formats.stored import load_model
 from samevoice.system.system import System
 
-DEFAULT = "ivector"
+DEFAULT = "compact"
 _FOLDER = Path(__file__).parent / "bundled"
 
 

@@ -7,9 +7,7 @@ from samevoice.backend.projection import with_length
 from samevoice.backend.scatter import class_means
 from samevoice.training.development import Development
 
-#: A stranger's session lies within this share of the way from a typical stranger's similarity to a typical target's.
-STRANGER_SHARE = 1 / 3
-#: More such sessions than this share are no slips of labelling: the domain is hard, and the LRs must allow for it.
+#: A greater share of odd sessions are no slips of labelling: the domain is hard, and the LRs must allow for it.
 MOST_SLIPS = 0.02
 FEWEST_SESSIONS = 50
 
@@ -17,6 +15,7 @@ FEWEST_SESSIONS = 50
 def mislabelled_sessions(data: Development, vectors: Floats) -> Ints:
     """The sessions that are unlike every other of their speaker, though two or more of those are alike.
 
+    Two sessions are alike if their cosine is nearer to that of a typical target than to that of a typical stranger.
     `vectors` has a row for each piece, in a space where cosines compare voices. A whole session's mean is so steady
     that a true target seldom comes near a stranger.
     """
@@ -31,6 +30,6 @@ def mislabelled_sessions(data: Development, vectors: Floats) -> Ints:
     means = with_length(means - means.mean(axis=0), 1.0)
     cosines = means @ means.T
     stranger, target = np.median(cosines[~same]), np.median(cosines[own])
-    has_like = (own & (cosines > stranger + STRANGER_SHARE * (target - stranger))).any(axis=1)
+    has_like = (own & (cosines > (stranger + target) / 2)).any(axis=1)
     odd = ~has_like & ((own & has_like).sum(axis=1) >= 2)
     return sessions[odd] if odd.sum() <= MOST_SLIPS * own.any(axis=1).sum() else sessions[:0]
