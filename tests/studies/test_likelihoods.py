@@ -40,6 +40,7 @@ def test_the_study_writes_96_rows_and_every_other_protocol(cli, corpus, tmp_path
     test = some_of(corpus, tmp_path / "test", range(6), sexes=True)
     dev = some_of(corpus, tmp_path / "dev", range(6, 10), sexes=True)
     (dev / "s06").rename(dev / "<b>six")
+    (dev / "speakers.tsv").write_text((dev / "speakers.tsv").read_text().replace("s06", "<b>six"))
     result = cli("study", "likelihoods", test, "--dev", dev, "-o", tmp_path / "out", *SHORT)
     assert (result.status, result.err) == (0, "")
     rows = rows_of(tmp_path / "out/results.csv")

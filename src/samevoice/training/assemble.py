@@ -131,7 +131,7 @@ def _trained(
         data.speaker_names,
         hours_of(development),
     )
-    return Trained(assembled(result, provenance), result.cllrs)
+    return Trained(_in_single_precision(assembled(result, provenance)), result.cllrs)
 
 
 def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noises: Noises, seed: int) -> Trained:
@@ -158,7 +158,7 @@ def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noi
     sides = start.enrol(data.prints)
     before = evaluate(start.llrs(sides, sides, *single.pieces.T), single.targets)
     after = evaluate(np.clip(result.llrs[~result.trials.several], *result.calibrator.bounds), single.targets)
-    return Trained(assembled(result, provenance), result.cllrs, before, after)
+    return Trained(_in_single_precision(assembled(result, provenance)), result.cllrs, before, after)
 
 
 def refit_candidates(start: System, recipe: Recipe) -> Candidates:
@@ -210,19 +210,19 @@ def assembled(result: Validated[Any], provenance: Provenance) -> System:
         log.warning("it does no better than chance on held-out speakers; give more speech, or use a bundled System")
     if not result.validation.cross_session:
         log.warning("too few speakers have two sessions, so it may take a microphone for a voice; add sessions")
-    return System(_in_single_precision(result.verifier), result.calibrator, result.scope, result.validation, provenance)
+    return System(result.verifier, result.calibrator, result.scope, result.validation, provenance)
 
 
-def _in_single_precision(verifier: Any) -> Any:
+def _in_single_precision(system: System) -> System:
     """Fitting needs float64, but the fitted matrices do not, and they are much of a small System's size."""
-    if not isinstance(verifier, EmbeddingVerifier) or verifier.extractor.pretrained:
-        return verifier
+    if not isinstance(system.verifier, EmbeddingVerifier) or system.pretrained:
+        return system
     arrays: dict[str, Any] = {}
-    data = to_plain(verifier, arrays)
+    data = to_plain(system.verifier, arrays)
     narrowed = {
         name: array.astype(np.float32) if array.dtype == np.float64 else array for name, array in arrays.items()
     }
-    return from_plain(EmbeddingVerifier, data, narrowed)
+    return replace(system, verifier=from_plain(EmbeddingVerifier, data, narrowed))
 
 
 def _represent_take(
