@@ -5,15 +5,11 @@ fit follows the loud part of each pitch period, where the SNR is best (Nautsch e
 The normal equations are not Toeplitz and differ for every frame, so the loops are compiled.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
-import numba
 import numpy as np
 from scipy import fft
 
 from samevoice.arrays import Floats
+from samevoice.compiled import compiled
 from samevoice.parallel import spans
 
 #: Added to every weight, relative to the frame's mean square, so that the level changes nothing.
@@ -21,15 +17,6 @@ EPSILON = 1e-9
 #: Added to the diagonal of the normal equations, relative to it, so that a pure tone still factorises.
 LOADING = 1e-12
 BLOCK_FRAMES = 64
-
-
-def _compiled(function: Callable[..., Any]) -> Any:
-    # Sums may be reordered, which lets them use vector instructions.
-    njit = partial(numba.njit, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
-    try:
-        return njit(cache=True)(function)
-    except RuntimeError:  # neither the installation nor the home folder is writable
-        return njit()(function)
 
 
 def swlp_power(frames: Floats, *, order: int = 20, n_fft: int = 512) -> Floats:
@@ -46,7 +33,7 @@ def swlp_power(frames: Floats, *, order: int = 20, n_fft: int = 512) -> Floats:
     return power
 
 
-@_compiled
+@compiled
 def energy_weights(frames: Floats, order: int) -> Floats:
     """`w[n] = eps + sum(x[n - i]^2 for i in 1..order)` over each frame padded with `order` zeros."""
     n_frames, length = frames.shape
@@ -62,7 +49,7 @@ def energy_weights(frames: Floats, order: int) -> Floats:
     return weights
 
 
-@_compiled
+@compiled
 def inverse_filters(frames: Floats, weights: Floats) -> Floats:
     """`[1, -a_1, ..., -a_p]` for each of `frames` (n, length), given positive `weights` (n, length + p).
 
@@ -95,7 +82,7 @@ def inverse_filters(frames: Floats, weights: Floats) -> Floats:
     return filters
 
 
-@_compiled
+@compiled
 def _lower_products(rows: Floats, products: Floats) -> None:
     """The lower triangle of `rows @ rows.T`, three rows by three so that each value loaded serves three sums."""
     for i in range(0, len(rows), 3):
@@ -112,7 +99,7 @@ def _lower_products(rows: Floats, products: Floats) -> None:
             products[i + 2, j], products[i + 2, j + 1], products[i + 2, j + 2] = s20, s21, s22
 
 
-@_compiled
+@compiled
 def _solve_in_place(products: Floats, taps: Floats) -> None:
     """Set `taps[1:]` to the solution of `R[1:, 1:] t = -R[1:, 0]`, by a Cholesky factor that overwrites R."""
     size = len(taps)

@@ -9,14 +9,14 @@ from samevoice.arrays import Floats
 from samevoice.mixtures.gmm import Gmm
 
 
-def pick_nearest(log_densities: Floats, _sparse: bool, /) -> tuple[Floats, Floats, Floats]:
+def pick_nearest(log_densities: Floats) -> tuple[Floats, Floats]:
     """Turn (..., n_vectors, n_frames) into ones for each frame's nearest vectors and zeros for the rest, in place.
 
-    Returns them, how many tie for each frame, and minus their distortion.
+    Returns how many tie for each frame, and minus their distortion.
     """
     top = log_densities.max(axis=-2, keepdims=True)
     log_densities[...] = log_densities == top
-    return log_densities, log_densities.sum(axis=-2), top[..., 0, :]
+    return log_densities.sum(axis=-2), top[..., 0, :]
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from samevoice.arrays import Floats, Ints
+from samevoice.arrays import Floats
 from samevoice.errors import InputError
 from samevoice.parallel import map_blocks, spans
 from samevoice.progress import track
@@ -22,8 +22,10 @@ MIN_FRAMES_PER_COMPONENT = 4
 _NEGLIGIBLE = -60.0
 #: Posteriors under 1e-5 of a frame's best may be dropped. Rounding a log density to float32 moves the best as much.
 _PRUNED = -11.5
-#: A sparse product pays from this many sums, and up to this share of posteriors that are left. Speech leaves about 4%.
-_SPARSE_SUMS, _SPARSE_SHARE = 30_000, 0.08
+#: Dropping them pays from this many sums, and up to this share of posteriors that are left. Speech leaves about 4%.
+_SPARSE_SUMS, _SPARSE_SHARE = 30_000, 0.12
+#: float32 values in the widest vector instruction.
+_LANES = 16
 #: In frames. Rows whose length is a power of two would compete for the same lines of the cache.
 _LONGEST_BLOCK = 2000
 _SPLIT_DEVIATIONS = 0.25
@@ -70,28 +72,6 @@ def exponentiate(log_densities: Floats) -> tuple[Floats, Floats]:
     return totals, top[..., 0, :] + np.log(totals)
 
 
-def soft_shares(log_densities: Floats, sparse: bool, /) -> tuple[Any, Floats, Floats]:
-    """The posteriors as a dense or a sparse matrix, followed by what `exponentiate` returns."""
-    return _pruned(log_densities) if sparse else (log_densities, *exponentiate(log_densities))
-
-
-def _pruned(log_densities: Floats) -> tuple[Any, Floats, Floats]:
-    from scipy.sparse import csr_array  # slow to import, and only large mixtures need it
-
-    (n_components, n_frames), (cells, top) = log_densities.shape, _strong(log_densities)
-    columns = cells - cells // n_frames * n_frames  # NumPy divides by a scalar much faster than it takes a remainder
-    values = np.exp(log_densities.take(cells) - top.take(columns))
-    totals = np.bincount(columns, values, n_frames).astype(np.float32)
-    starts = cells.searchsorted(n_frames * np.arange(n_components + 1))
-    return csr_array((values, columns, starts), log_densities.shape), totals, top + np.log(totals)
-
-
-def _strong(log_densities: Floats) -> tuple[Ints, Floats]:
-    """The flat places of the posteriors that are too large to drop, and each frame's best log density."""
-    top = log_densities.max(axis=0)
-    return np.flatnonzero(log_densities >= top + _PRUNED), top
-
-
 @dataclass(frozen=True)
 class Gmm:
     weights: Floats  # (n_components,)
@@ -99,7 +79,7 @@ class Gmm:
     variances: Floats  # (n_components, dim)
 
     #: How components share a frame.
-    share = staticmethod(soft_shares)
+    share = staticmethod(exponentiate)
 
     @cached_property
     def coefficients(self) -> Floats:
@@ -112,14 +92,14 @@ class Gmm:
         """The E step. Without `squares`, only the counts and the first-order sums are gathered."""
         n_components, dim = self.means.shape
         sums, log_likelihood = np.zeros((n_components, 1 + dim * (2 if squares else 1))), 0.0
-        sparse = sums.size >= _SPARSE_SUMS and self._shares_little(frames)
-        size = min(max((8 if sparse else 2) * BLOCK_CELLS // n_components, 256), _LONGEST_BLOCK)
+        if sums.size >= _SPARSE_SUMS and self.share is exponentiate and self._shares_little(frames):
+            return self._sparse_statistics(frames, sums)
+        size = min(max(2 * BLOCK_CELLS // n_components, 256), _LONGEST_BLOCK)
         room = np.empty(n_components * size, np.float32)  # a new one for each block would be faulted in each time
         for rows in spans(len(frames), size):
             expanded = expand(frames[rows])
-            log_densities = room[: n_components * len(expanded)].reshape(n_components, -1)
-            np.matmul(self.coefficients, expanded.T, out=log_densities)
-            posteriors, totals, log_likelihoods = self.share(log_densities, sparse)
+            posteriors = room[: n_components * len(expanded)].reshape(n_components, -1)
+            totals, log_likelihoods = self.share(np.matmul(self.coefficients, expanded.T, out=posteriors))
             # Normalising the frames is cheaper than normalising the posteriors, and gives the same product.
             expanded /= totals[:, None]
             sums += posteriors @ expanded[:, : sums.shape[1]]
@@ -127,9 +107,25 @@ class Gmm:
         return Statistics(sums, log_likelihood)
 
     def _shares_little(self, frames: Floats) -> bool:
-        """Whether a sample of `frames` leaves few enough posteriors for a sparse product."""
+        """Whether a sample of `frames` leaves few enough posteriors for sparse sums."""
         log_densities = self.coefficients @ expand(_thinned(frames, 32)).T
-        return len(_strong(log_densities)[0]) < _SPARSE_SHARE * log_densities.size
+        return bool(np.mean(log_densities >= log_densities.max(axis=0) + _PRUNED) < _SPARSE_SHARE)
+
+    def _sparse_statistics(self, frames: Floats, sums: Floats) -> Statistics:
+        from samevoice.mixtures.sparse_sums import add_strong
+
+        (n_components, width), log_likelihood = sums.shape, 0.0
+        size, padded = max(4 * BLOCK_CELLS // n_components, 256), width + -width % _LANES
+        room, values = np.empty((size, n_components), np.float32), np.zeros((size, padded), np.float32)
+        for rows in spans(len(frames), size):
+            expanded, part = expand(frames[rows]), np.zeros((n_components, padded), np.float32)
+            log_densities = np.matmul(expanded, self.coefficients.T, out=room[: len(expanded)])
+            values[: len(expanded), :width] = expanded[:, :width]
+            log_likelihood += add_strong(
+                log_densities, log_densities.max(axis=1), _PRUNED, values[: len(expanded)], part
+            )
+            sums += part[:, :width]
+        return Statistics(sums, log_likelihood)
 
     def improved(self, frames: Floats, variance_floor: Floats) -> tuple[Self, float]:
         """One EM iteration, and the mean log likelihood of a frame before it."""
