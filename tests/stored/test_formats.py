@@ -11,14 +11,15 @@ FORMAT_1 = Path(__file__).parent / "format-1"
 JOHN_1, JOHN_2 = (Path(__file__).parents[2] / f"examples/synthetic-john-{number}.opus" for number in (1, 2))
 
 
-@pytest.mark.parametrize(("name", "score"), [("ivector", 5.1455), ("gmm", 2.0134)])
+@pytest.mark.parametrize(("name", "score"), [("ivector", 5.1455), ("gmm", 2.0134), ("joint", 42.7206)])
 def test_a_system_gives_the_score_that_it_gave(name, score):
     assert samevoice.compare(JOHN_1, JOHN_2, system=FORMAT_1 / f"{name}.system").score == pytest.approx(score, abs=0.02)
 
 
-def test_a_gallery_keeps_its_speaker(tmp_path):
-    gallery = samevoice.Gallery(shutil.copy(FORMAT_1 / "gallery.db", tmp_path), FORMAT_1 / "ivector.system")
-    assert gallery.verify("john", JOHN_2).score == pytest.approx(5.1455, abs=0.02)
+@pytest.mark.parametrize(("file", "name", "score"), [("gallery", "ivector", 5.1455), ("gmm-gallery", "gmm", 1.8665)])
+def test_a_gallery_keeps_its_speaker(tmp_path, file, name, score):
+    gallery = samevoice.Gallery(shutil.copy(FORMAT_1 / f"{file}.db", tmp_path), FORMAT_1 / f"{name}.system")
+    assert gallery.verify("john", JOHN_2).score == pytest.approx(score, abs=0.02)
 
 
 def test_embeddings_a_backend_and_a_calibration_give_what_they_gave(cli, tmp_path):

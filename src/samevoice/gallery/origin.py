@@ -1,11 +1,12 @@
 """Which Systems can use a gallery's voiceprints: those that would have made the same ones."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
 
 from samevoice.errors import InputError
+from samevoice.features.front_end import FrontEnd
 from samevoice.formats.fingerprints import same_fingerprint
 from samevoice.formats.stored import fingerprint
 from samevoice.system.system import System
@@ -27,7 +28,9 @@ class Origin:
         try:
             extractor = system.extractor
         except InputError:
-            return cls(name, "frames", fingerprint(front_end).encode(), front_end.dim)
+            # Without the defaults, so that a setting which a later release adds leaves the digest as it is.
+            chosen = {key: value for key, value in asdict(front_end).items() if value != getattr(FrontEnd, key)}
+            return cls(name, "frames", fingerprint(chosen).encode(), front_end.dim)
         return cls(name, "embeddings", extractor.fingerprint.astype("<f4").tobytes(), extractor.dim)
 
     def matches(self, other: "Origin") -> bool:
