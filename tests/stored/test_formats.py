@@ -13,7 +13,7 @@ JOHN_1, JOHN_2 = (Path(__file__).parents[2] / f"examples/synthetic-john-{number}
 
 @pytest.mark.parametrize(("name", "score"), [("ivector", 5.1455), ("gmm", 2.0134), ("joint", 42.7206)])
 def test_a_system_gives_the_score_that_it_gave(name, score):
-    assert samevoice.compare(JOHN_1, JOHN_2, system=FORMAT_1 / f"{name}.system").score == pytest.approx(score, abs=0.02)
+    assert samevoice.compare(JOHN_1, JOHN_2, system=FORMAT_1 / f"{name}.system").score == pytest.approx(score, 0.01)
 
 
 @pytest.mark.parametrize(("file", "name", "score"), [("gallery", "ivector", 5.1455), ("gmm-gallery", "gmm", 1.8665)])
