@@ -138,3 +138,17 @@ def test_a_bad_recipe_names_its_fault(tmp_path, text, cause):
     Path(tmp_path / "r.toml").write_text(text)
     with pytest.raises(InputError, match=f"r.toml: .*{cause}"):
         load_recipe(tmp_path / "r.toml")
+
+
+def test_a_refit_keeps_a_cohort_that_does_better_and_still_names_its_speakers(
+    corpus, small_system, quick, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("samevoice.training.assemble.refit_candidates", lambda *_: {})
+    old, new = (
+        samevoice.load(small_system),
+        samevoice.train(corpus, tmp_path / "s", start=small_system, recipe=quick[1]),
+    )
+    ratios = new.system.calibrator.calibration.slopes / old.calibrator.calibration.slopes
+    np.testing.assert_allclose(ratios, ratios[0, 0])
+    assert {"s00", "s200"} <= set(new.system.provenance.development_speakers)
+    assert new.after.cllr < new.before.cllr + 0.05

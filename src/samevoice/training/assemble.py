@@ -147,12 +147,13 @@ def refit_system(start: System, recipe: Recipe, development: Sequence[Take], noi
     if set(data.speaker_names).isdisjoint(start.provenance.development_speakers):
         candidates[KEPT] = lambda _: verifier
     result = validate(candidates, data, recipe.calibration, seed, known={KEPT: start.calibrator.calibration})
+    kept = result.choice == KEPT  # it then still holds the voiceprints of its earlier speakers
     provenance = replace(
         start.provenance,
         name=f"{start.provenance.name.removesuffix(', refitted')}, refitted",
         recipe=start.provenance.recipe | {name: to_plain(getattr(recipe, name), {}) for name in REFITTED_SECTIONS},
-        development_speakers=data.speaker_names,
-        development_hours=hours_of(development),
+        development_speakers=data.speaker_names + start.provenance.development_speakers * kept,
+        development_hours=hours_of(development) + start.provenance.development_hours * kept,
     )
     single = result.trials.take(~result.trials.several)
     sides = start.enrol(data.prints)
