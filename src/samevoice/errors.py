@@ -10,8 +10,8 @@ class InputError(ValueError):
 
 @contextmanager
 def about(source: object) -> Iterator[None]:
-    """Put the name of `source` before any `InputError` from code that sees only arrays."""
+    """Put the name of `source` before any `InputError` from code that sees only arrays. Its class is kept."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{source}: {error}") from error
+        raise type(error)(f"{source}: {error.args[0]}") from error

@@ -72,12 +72,10 @@ def stream_audio(
             return _span(_file_blocks(Path(audio), start, end), start, end)
         return _span(_array_blocks(audio, start, end), start, end)
 
-    try:
+    with about(name_of(audio)):
         if not 0 <= start < end:
             raise InputError(f"the span from {start:g} s to {end:g} s is empty or negative; the end must come later")
         return mix_down(blocks, channel, consume)
-    except InputError as error:
-        raise type(error)(f"{name_of(audio)}: {error.args[0]}") from error
 
 
 def joined(blocks: Iterable[Floats]) -> Floats:

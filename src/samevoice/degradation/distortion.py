@@ -87,9 +87,14 @@ def coarse(samples: Floats, rng: np.random.Generator) -> Floats:
 
 
 def over_music(samples: Floats, rng: np.random.Generator) -> Floats:
-    """With music behind it, from well under the speech to a little over it."""
-    gain = 10 ** (rng.uniform(-12, 4) / 20) * float(samples.std()) / RMS
+    """With music behind it."""
+    gain = _rival_rms(samples, rng) / RMS
     return samples + gain * music(len(samples) / RATE, rng)
+
+
+def _rival_rms(samples: Floats, rng: np.random.Generator) -> float:
+    """The level of a sound behind the speech: from well under it to a little over it."""
+    return 10 ** (rng.uniform(-12, 4) / 20) * float(samples.std())
 
 
 def starved(samples: Floats, rng: np.random.Generator) -> Floats:
@@ -106,7 +111,7 @@ def buzzing(samples: Floats, rng: np.random.Generator) -> Floats:
     period = fft.irfft(np.r_[0, gains * np.exp(2j * np.pi * rng.random(len(gains)))], _PERIOD_SAMPLES)
     cycles = pitch_hz * (time_s + swing / turns * np.sin(turns * time_s))
     buzz = period[(cycles * _PERIOD_SAMPLES).astype(np.int64) % _PERIOD_SAMPLES] / period.std()
-    gain, hiss = 10 ** (rng.uniform(-12, 4) / 20) * float(samples.std()), rng.uniform(0, 0.15)
+    gain, hiss = _rival_rms(samples, rng), rng.uniform(0, 0.15)
     return samples + gain * (buzz + hiss * rng.standard_normal(len(samples)))
 
 

@@ -109,10 +109,13 @@ def _talk_frames(samples: Floats, mel: Floats, survey: Floats) -> tuple[Ints, Ac
     if not holds_voice(samples, survey, activity, frames):
         return frames[:0], None
     # A lull's noise would count as that of the pauses, and so decide what is speech and how good it is.
-    lull = long_runs(~activity.speech, LULL_FRAMES)
-    if not lull.any():
-        return frames, activity
-    return frames[widened(~lull, LULL_MARGIN_FRAMES)], None
+    kept = outside_lulls(activity.speech)
+    return frames[kept], activity if kept.all() else None
+
+
+def outside_lulls(speech: Bools) -> Bools:
+    """Every frame but those in the middle of a long stretch without `speech`."""
+    return widened(~long_runs(~speech, LULL_FRAMES), LULL_MARGIN_FRAMES)
 
 
 def _sections(blocks: Iterable[Floats], overlap: int) -> Iterator[Floats]:

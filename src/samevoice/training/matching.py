@@ -21,9 +21,9 @@ from samevoice.degradation.noise import Noise, add_noise
 from samevoice.degradation.synthetic_noise import babble
 from samevoice.errors import InputError
 from samevoice.features.analysis import STRETCH_FRAMES, bands_of
-from samevoice.features.detection import Activity, detect_speech, long_runs, widened
+from samevoice.features.detection import Activity, detect_speech
 from samevoice.features.front_end import FRAMES_PER_S, FrontEnd
-from samevoice.features.listening import LULL_FRAMES, LULL_MARGIN_FRAMES
+from samevoice.features.listening import outside_lulls
 from samevoice.features.measures import LOG_RANGE, LOG_SPEECH_S, MEASURES, measure
 from samevoice.features.spectrogram import bandwidth_hz, pooled_spectrogram
 from samevoice.parallel import map_blocks
@@ -101,7 +101,7 @@ def talk_in(blocks: Iterable[Floats], speech: Bools) -> Iterator[Floats]:
 
     A long recording gives stretches from all over it. They are cut in pauses, since clicks would widen its band.
     """
-    kept = widened(~long_runs(~speech, LULL_FRAMES), LULL_MARGIN_FRAMES)
+    kept = outside_lulls(speech)
     stretch = np.maximum.accumulate(np.where(speech, 0, np.cumsum(kept) // STRETCH_FRAMES))
     kept &= stretch % -(-int(kept.sum()) // (MATCHED_S * FRAMES_PER_S)) == 0
     start = 0
